@@ -1,0 +1,1 @@
+"""The equations, as pure functions on N×C×H×W tensors."""

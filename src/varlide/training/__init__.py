@@ -1,0 +1,1 @@
+"""Degradations, losses, the training loop and its stages."""
