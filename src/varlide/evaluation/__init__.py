@@ -1,0 +1,1 @@
+"""Scoring restorations: data sets, metrics and reports."""
