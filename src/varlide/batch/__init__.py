@@ -1,0 +1,1 @@
+"""Restoring many files: the plan, the job for one file, and who runs the jobs."""

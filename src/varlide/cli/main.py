@@ -1,0 +1,68 @@
+"""The `varlide` command. Exit status: 0 all done, 1 something failed, 2 wrong call."""
+
+import ctypes
+import importlib
+import importlib.util
+import platform
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from varlide.cli.common import WrongCall, console
+from varlide.errors import VarlideError
+
+# Each command is the function `name` of the module `varlide.cli.name`. It may return an exit status.
+_COMMANDS = {
+    "restore": "restore",
+    "assess": "assess",
+    "eval": "evaluate",
+    "train": "train",
+    "adapt": "adapt",
+    "serve": "serve",
+    "export": "export",
+}
+
+
+def main() -> None:
+    _keep_freed_memory()
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line and return its exit status."""
+    app = App(
+        name="varlide",
+        help="Brighten, denoise and deblur night photos and clips.",
+        help_format="plaintext",
+        default_parameter=Parameter(negative_iterable=()),
+        result_action="return_value",
+        suppress_keyboard_interrupt=False,
+    )
+    wanted = [command for command in arguments[:1] if command in _COMMANDS] or list(_COMMANDS)
+    for order, command in enumerate(wanted):
+        name = _COMMANDS[command]
+        if importlib.util.find_spec(f"varlide.cli.{name}"):
+            function = getattr(importlib.import_module(f"varlide.cli.{name}"), name)
+            app.command(function, name=command, sort_key=order)
+    try:
+        return app(arguments, print_error=False, exit_on_error=False) or 0
+    except (CycloptsError, WrongCall) as error:
+        console.print(f"varlide: {error}")
+        return 2
+    except (VarlideError, OSError) as error:
+        console.print(f"varlide: {error}")
+        return 1
+    except KeyboardInterrupt:
+        console.print("varlide: interrupted")
+        return 130
+
+
+def _keep_freed_memory() -> None:
+    """Have glibc reuse freed blocks. Mapping fresh pages for each tensor can cost more than filling them."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max, arena_max = -1, -4, -8  # from malloc.h
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 1 << 30)
+        mallopt(mmap_max, 0)
+        mallopt(arena_max, 1)  # what the decoder's thread frees, the network's can use

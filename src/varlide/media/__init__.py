@@ -1,0 +1,1 @@
+"""Pictures, RAW files and video: bytes to arrays with their metadata, and back."""
