@@ -1,0 +1,109 @@
+"""The blur estimate, and the deconvolved view that it gives the backbone."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from varlide.models.layers import Residual, conv, silent
+from varlide.models.precision import Precision
+from varlide.ops.colour import luma
+from varlide.ops.deconvolution import (
+    REACH,
+    SKIRT,
+    WINDOW,
+    blur_evidence,
+    candidate_motions,
+    filter_cells,
+    motion_responses,
+    wiener_change,
+)
+from varlide.ops.fourier import frequencies
+
+CONTEXT = 4
+"""How many cells away a pixel can change a cell's estimate."""
+
+LAGS = (REACH + SKIRT + 1, 2 * REACH + SKIRT + 1)
+COARSE = (16, LAGS[0] // 4, LAGS[1] // 4)
+
+
+class BlurField(NamedTuple):
+    correction: Tensor
+    """What deconvolution adds to the half-size picture."""
+    embedding: Tensor
+    """N×C×rows×columns: each cell's blur, as the backbone reads it."""
+    logits: Tensor
+    """N×rows×columns×candidates: the belief in each straight motion."""
+
+
+class BlurEstimator(nn.Module):
+    """Predicts a distribution over straight motions for each cell, from its cepstra and its neighbours'.
+
+    Curved shake, defocus and two motions in one cell all come out as mixtures.
+    """
+
+    responses: Tensor
+    lengths: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        flat = COARSE[0] * COARSE[1] * COARSE[2]
+        self.places = nn.Parameter(0.1 * torch.randn(1, 16, *LAGS))
+        self.fine = conv(4, 16)
+        self.middle = nn.Sequential(conv(16, 32, 2), nn.ReLU(), conv(32, 32), nn.ReLU())
+        self.coarse = nn.Sequential(conv(32, COARSE[0], 2), nn.Flatten(), nn.Linear(flat, width))
+        self.neighbours = nn.ModuleList(nn.Conv2d(width, width, 3) for _ in range(2))
+        self.mix = nn.Sequential(nn.Conv2d(width, 2 * width, 1), nn.SiLU(), nn.Conv2d(2 * width, width, 1))
+        self.spread = nn.Sequential(
+            nn.Linear(width, flat), nn.Unflatten(1, COARSE), nn.ConvTranspose2d(COARSE[0], 32, 2, 2)
+        )
+        self.up = nn.Sequential(Residual(32), nn.ConvTranspose2d(32, 16, 2, 2))
+        self.vote = conv(16, 1)
+        self.noise = silent(nn.Linear(width, 3))
+        self.toe = nn.Parameter(torch.tensor(-1.5))
+        self.register_buffer("responses", motion_responses(), persistent=False)
+        self.register_buffer("lengths", torch.hypot(*candidate_motions()), persistent=False)
+
+    def _believe(self, evidence: Tensor) -> tuple[Tensor, Tensor]:
+        grid = evidence.shape[:3]
+        lags = evidence.flatten(0, 2).contiguous(memory_format=torch.channels_last)
+        fine = self.fine(lags)
+        fine = (fine + self.places.to(fine.dtype)).relu_()
+        middle = self.middle(fine)
+        cells = self.coarse(middle).unflatten(0, grid).permute(0, 3, 1, 2)
+        for layer in self.neighbours:
+            cells = cells + layer(functional.pad(functional.silu(cells), (1, 1, 1, 1), mode="replicate"))
+        cells = cells + self.mix(cells)
+        embedding = cells * (cells.float().square().mean(1, keepdim=True) + 1e-6).rsqrt()
+        middle = middle + self.spread(embedding.permute(0, 2, 3, 1).flatten(0, 2))
+        logits = self.vote((fine + self.up(middle)).relu_())[:, 0, SKIRT:, :-SKIRT]
+        return embedding, 3 * logits.flatten(1).unflatten(0, grid).float()
+
+    def forward(self, half: Tensor, precision: Precision) -> BlurField:
+        """`half` is the toned picture at half size; its sides are multiples of a cell."""
+        with torch.no_grad():
+            evidence = blur_evidence(luma(half))
+        with precision.fast():
+            embedding, logits = self._believe(evidence)
+            belief = logits.softmax(-1)
+            # Far tails would otherwise reach the subnormal numbers that stall a CPU.
+            belief = belief * (belief > 1e-9)
+            mean, mean_square = belief @ self.responses, belief @ self.responses.square()
+
+        radius = torch.hypot(*frequencies(WINDOW, WINDOW, half.device)).flatten() * 4
+        levels = (self.noise(embedding.permute(0, 2, 3, 1)) - 4.5).clamp(-10, 3).exp()
+        noise = levels @ torch.stack([0.1 * torch.ones_like(radius), radius, radius**3]) + 1e-4
+        change = wiener_change(mean.float(), mean_square.float(), noise) * (radius > 0)
+
+        # Blur adds up in linear light. The toe keeps a lamp's ringing from swamping the shadows.
+        toe = self.toe.exp()
+        light = (half + toe).square()
+        sharper = light + filter_cells(light, change.unflatten(-1, (WINDOW, -1)))
+        floor = toe.square()
+        encoded = sharper.maximum(floor).sqrt() - toe + (sharper - floor).clamp(max=0) / (2 * toe)
+        return BlurField(encoded.clamp(-0.5, 1.5) - half, embedding, logits)
+
+    def share_longer(self, logits: Tensor, length: float) -> Tensor:
+        """N×1×rows×columns: the belief that a cell's motion exceeds `length` half-size pixels."""
+        return (logits.softmax(-1) @ (self.lengths > length).float())[:, None]

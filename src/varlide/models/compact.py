@@ -1,0 +1,112 @@
+"""The compact VAR backbone: prefix encoder, next-scale prediction, refiner and decoder."""
+
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from varlide.models.layers import conv, silent, stack
+from varlide.models.quantiser import QuantiserConfig
+from varlide.models.tokenizer import Tokenizer
+from varlide.models.transformer import Prediction, Transformer, TransformerConfig
+from varlide.ops.tiling import Box, from_windows, pad_to_multiple, to_windows
+
+
+@dataclass(frozen=True)
+class CompactConfig:
+    widths: tuple[int, int, int, int] = (32, 64, 128, 192)
+    """Channels at 1/2, 1/4, 1/8 and 1/16 of the picture's size."""
+    encoder_depths: tuple[int, int, int, int] = (1, 1, 2, 2)
+    decoder_depths: tuple[int, int, int, int] = (2, 2, 2, 2)
+    blur_width: int = 128
+    quantiser: QuantiserConfig = field(default_factory=QuantiserConfig)
+    transformer: TransformerConfig = field(default_factory=TransformerConfig)
+
+
+class Restored(NamedTuple):
+    """Two results from one pass, so that denoising and deblurring can be dosed apart."""
+
+    sharp: Tensor
+    """With neither noise nor blur."""
+    denoised: Tensor
+    """With the blur left in."""
+    prediction: Prediction
+    latent: Tensor
+    """The predicted codes with the refiner's residual, per window."""
+
+
+class Compact(nn.Module):
+    def __init__(self, config: CompactConfig) -> None:
+        super().__init__()
+        widths, width, channels = config.widths, config.transformer.width, config.quantiser.channels
+        self.window = config.quantiser.sides[-1]
+        self.downs = nn.ModuleList(
+            [conv(15, widths[0]), *(nn.Conv2d(fine, coarse, 2, 2) for fine, coarse in pairwise(widths))]
+        )
+        self.encoders = nn.ModuleList(
+            stack(size, depth, gated=level > 1)
+            for level, (size, depth) in enumerate(zip(widths, config.encoder_depths, strict=True))
+        )
+        self.read_blur = nn.Conv2d(config.blur_width, widths[2], 1)
+        self.to_prefix = nn.Conv2d(widths[3], width, 1)
+        self.to_start = nn.Linear(width, width)
+        self.tokenizer = Tokenizer(config.quantiser)
+        self.transformer = Transformer(config.transformer, config.quantiser)
+        self.refiner = nn.Sequential(
+            nn.Linear(width + channels, width), nn.SiLU(), nn.Linear(width, channels)
+        )
+        self.from_latent = nn.Linear(channels, widths[3])
+        self.from_hidden = nn.Linear(width, widths[3])
+        self.decoders = nn.ModuleList(
+            stack(size, depth, gated=level > 0)
+            for level, (size, depth) in enumerate(zip(widths, config.decoder_depths, strict=True))
+        )
+        self.ups = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, 2) for fine, coarse in pairwise(widths))
+        self.head = silent(conv(widths[0], 24))
+
+    def _encode(self, picture: Tensor, correction: Tensor, blur: Tensor) -> list[Tensor]:
+        views = torch.cat([functional.pixel_unshuffle(4 * picture - 2, 2), 4 * correction], dim=1)
+        features, levels = views.contiguous(memory_format=torch.channels_last), []
+        for level, (down, encoder) in enumerate(zip(self.downs, self.encoders, strict=True)):
+            features = down(features)
+            if level == 2:
+                told = functional.interpolate(self.read_blur(blur), features.shape[2:], mode="bilinear")
+                features = features + told.to(features.dtype)
+            features = encoder(features)
+            levels.append(features)
+        return levels
+
+    def _greedy(self, logits: Tensor, _scale: int) -> Tensor:
+        codebook = self.tokenizer.quantiser.codebook
+        codes = codebook(logits.argmax(-1))
+        if not logits.requires_grad:
+            return codes
+        # Straight through: the choice is hard, its gradient is that of the expected code.
+        expected = logits.softmax(-1) @ codebook.weight
+        return codes + (expected - expected.detach())
+
+    def forward(
+        self, picture: Tensor, correction: Tensor, blur: Tensor, tokens: list[Tensor] | None = None
+    ) -> Restored:
+        """Restore a toned picture, given its blur field. `tokens` replace the predicted ones."""
+        *skips, coarsest = self._encode(picture, correction, blur)
+        grid = pad_to_multiple(self.to_prefix(coarsest), self.window)
+        prefix = to_windows(grid, self.window)
+        start, quantiser = self.to_start(prefix.mean(1)), self.tokenizer.quantiser
+        if tokens is None:
+            prediction = self.transformer(prefix, start, quantiser, self._greedy)
+        else:
+            prediction = self.transformer.forced(prefix, start, quantiser, tokens)
+        quantised, hidden = prediction.sums[-1], prediction.hidden
+        latent = quantised + self.refiner(torch.cat([hidden, quantised], dim=-1))
+
+        merged = self.from_latent(latent) + self.from_hidden(hidden)
+        features = self.decoders[3](Box.of(coarsest).cut(from_windows(merged, *grid.shape[2:])))
+        for level in (2, 1, 0):
+            features = self.decoders[level](self.ups[level](features) + skips[level])
+        changes = functional.pixel_shuffle(self.head(features), 2).contiguous()
+        denoised = torch.add(picture, changes[:, :3], alpha=0.25)
+        return Restored(torch.add(picture, changes[:, 3:], alpha=0.25), denoised, prediction, latent)

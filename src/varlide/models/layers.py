@@ -1,0 +1,71 @@
+"""Convolutional parts that several networks share."""
+
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+# With no normalisation, which is slow on a CPU, small branches keep deep stacks stable.
+BRANCH = 0.3
+
+Layer = TypeVar("Layer", bound=nn.Module)
+
+
+def conv(inputs: int, outputs: int, stride: int = 1) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, 3, stride, padding=1)
+
+
+def silent(layer: Layer) -> Layer:
+    """Start an output layer near zero, so that its stage starts near the identity."""
+    with torch.no_grad():
+        for parameter in layer.parameters():
+            parameter.mul_(0.01)
+    return layer
+
+
+class Residual(nn.Module):
+    """Two dense 3×3 convolutions. A gate lets the block switch filters by place, as deblurring needs."""
+
+    def __init__(self, width: int, gated: bool = False) -> None:
+        super().__init__()
+        self.first = conv(width, width)
+        self.gate = nn.Conv2d(width, width, 1) if gated else None
+        self.second = conv(width, width)
+        nn.init.kaiming_normal_(self.first.weight)
+
+    def forward(self, features: Tensor) -> Tensor:
+        hidden = self.first(features)
+        hidden = hidden.relu_() if self.gate is None else hidden * self.gate(features).sigmoid_()
+        return torch.add(features, self.second(hidden), alpha=BRANCH)
+
+
+def stack(width: int, depth: int, gated: bool = False) -> nn.Sequential:
+    return nn.Sequential(*(Residual(width, gated) for _ in range(depth)))
+
+
+class MapEstimator(nn.Module):
+    """The architecture of Ψ_I and Ψ_p: from a small view to a summary and maps a quarter its size."""
+
+    def __init__(self, inputs: int, facts: int, width: int, maps: int) -> None:
+        super().__init__()
+        self.local = nn.Sequential(
+            conv(inputs, width // 2, 2), nn.SiLU(), conv(width // 2, width, 2), Residual(width)
+        )
+        self.wide = nn.Sequential(conv(width, width, 2), Residual(width), conv(width, width, 2), nn.SiLU())
+        self.summary_size = 4 * width
+        self.summarise = nn.Sequential(
+            nn.Linear(3 * width + facts, self.summary_size),
+            nn.SiLU(),
+            nn.Linear(self.summary_size, self.summary_size),
+            nn.SiLU(),
+        )
+        self.steer = nn.Linear(self.summary_size, width)
+        self.maps = silent(nn.Conv2d(width, maps, 1))
+
+    def forward(self, view: Tensor, facts: Tensor) -> tuple[Tensor, Tensor]:
+        local = self.local(view)
+        wide = self.wide(local)
+        pooled = [local.relu().mean((2, 3)), wide.mean((2, 3)), wide.amax((2, 3))]
+        summary = self.summarise(torch.cat([*pooled, facts], dim=1))
+        return summary, self.maps(functional.silu(local + self.steer(summary)[..., None, None]))

@@ -1,0 +1,38 @@
+"""VGPM: eight bounded steps on the Fourier phase of luma (Eq. 7), gated by the blur score."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from varlide.models.layers import MapEstimator
+from varlide.ops.colour import luma
+from varlide.ops.curves import STEPS
+from varlide.ops.fourier import irfft2, rfft2
+from varlide.ops.phase import phase_change, turn
+
+VIEW = 64
+# A constant F of 0.05 already ruins a picture, and an untrained sigmoid would give 0.5.
+START = -9.0
+
+
+class Vgpm(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.estimator = MapEstimator(3, 1, width, STEPS)
+        self.theta = nn.Sequential(nn.Linear(1, 16), nn.SiLU(), nn.Linear(16, 1))
+
+    def forward(self, picture: Tensor, blur: Tensor) -> tuple[Tensor, Tensor]:
+        """The picture (of even width) with its phase changed, and that change in radians."""
+        real, imaginary = rfft2(luma(picture))
+        with torch.no_grad():
+            phase = torch.atan2(imaginary, real + 1e-12)
+            area = picture.shape[2] * picture.shape[3]
+            power = torch.addcmul(real * real, imaginary, imaginary) / area
+            bins = torch.cat([(power + 1e-8).log() / 4 + 2, phase / torch.pi, phase.abs() - 1.5], dim=1)
+            view = functional.interpolate(bins, (VIEW, VIEW), mode="bilinear")
+        score = 4 * blur[:, None] - 2
+        _, maps = self.estimator(view, score)
+        maps = functional.interpolate((maps + START).sigmoid(), phase.shape[2:], mode="bilinear")
+        change = phase_change(phase, maps[:, :, None], STEPS * self.theta(score)[:, 0].sigmoid())
+        new_real, new_imaginary = turn(real, imaginary, change)
+        return picture + irfft2(new_real - real, new_imaginary - imaginary), change

@@ -1,0 +1,59 @@
+"""The weights file: safetensors, with the configuration and a format version in its header."""
+
+import dataclasses
+import json
+import typing
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+
+from varlide.atomic import atomic_path
+from varlide.errors import VarlideError
+from varlide.models.chain import Chain, ChainConfig
+
+SHIPPED = Path(__file__).parent.parent / "weights" / "compact.safetensors"
+FORMAT = "1"
+
+
+def _build(kind: Any, fields: dict[str, Any]) -> Any:
+    hints = typing.get_type_hints(kind)
+    nested = {name: _build(hints[name], value) for name, value in fields.items() if isinstance(value, dict)}
+    tuples = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
+    return kind(**fields | nested | tuples)
+
+
+def save_chain(chain: Chain, path: Path) -> None:
+    tensors = {
+        name: tensor.to("cpu", torch.float16).contiguous() for name, tensor in chain.state_dict().items()
+    }
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise VarlideError(f"{path}: not written, because the weights are not finite")
+    header = {"varlide_format": FORMAT, "config": json.dumps(dataclasses.asdict(chain.config))}
+    with atomic_path(path) as partial:
+        save_file(tensors, partial, header)
+
+
+def load_chain(path: Path | None = None) -> Chain:
+    """Load strictly, in float32 on the CPU. By default, the shipped weights."""
+    path = path or SHIPPED
+    try:
+        with safe_open(path, "pt") as file:
+            header = file.metadata() or {}
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (OSError, SafetensorError) as error:
+        raise VarlideError(f"{path}: cannot be read as safetensors: {error}") from error
+    if "varlide_format" not in header:
+        raise VarlideError(f"{path}: these are not varlide's weights")
+    if header["varlide_format"] != FORMAT:
+        raise VarlideError(f"{path}: weights of format {header['varlide_format']} need a newer varlide")
+    try:
+        # Building draws initial weights, which must not disturb the caller's random numbers.
+        with torch.random.fork_rng([]):
+            chain = Chain(_build(ChainConfig, json.loads(header["config"])))
+        chain.load_state_dict(tensors)
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise VarlideError(f"{path}: the weights do not fit: {' '.join(str(error).split())}") from error
+    return chain

@@ -1,0 +1,20 @@
+"""Brightness and gamma."""
+
+import torch
+from torch import Tensor
+
+
+def luma(rgb: Tensor) -> Tensor:
+    """Rec. 601 luma, N×1×H×W."""
+    red, green, blue = rgb.split(1, dim=1)
+    return (0.299 * red).add(green, alpha=0.587).add(blue, alpha=0.114)
+
+
+def srgb_to_linear(encoded: Tensor) -> Tensor:
+    curved = ((encoded.clamp(min=0.04045) + 0.055) / 1.055) ** 2.4
+    return torch.where(encoded > 0.04045, curved, encoded / 12.92)
+
+
+def linear_to_srgb(linear: Tensor) -> Tensor:
+    curved = 1.055 * linear.clamp(min=0.0031308) ** (1 / 2.4) - 0.055
+    return torch.where(linear > 0.0031308, curved, linear * 12.92)

@@ -1,0 +1,99 @@
+"""Rectangles, the fixed tile grid, and padding."""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+from torch import Tensor
+from torch.nn import functional
+
+
+class Box(NamedTuple):
+    """A rectangle of pixels; `right` and `bottom` lie outside it."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    @staticmethod
+    def of(picture: Tensor) -> "Box":
+        return Box(0, 0, picture.shape[-1], picture.shape[-2])
+
+    @property
+    def width(self) -> int:
+        return self.right - self.left
+
+    @property
+    def height(self) -> int:
+        return self.bottom - self.top
+
+    @property
+    def empty(self) -> bool:
+        return self.width <= 0 or self.height <= 0
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    def cut(self, picture: Tensor) -> Tensor:
+        return picture[..., self.top : self.bottom, self.left : self.right]
+
+    def grown(self, margin: int) -> "Box":
+        return Box(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
+
+    def shrunk(self, factor: int) -> "Box":
+        """The box that covers this one in a picture `factor` times smaller."""
+        return Box(
+            self.left // factor, self.top // factor, -(-self.right // factor), -(-self.bottom // factor)
+        )
+
+    def enlarged(self, factor: int) -> "Box":
+        return Box(*(edge * factor for edge in self))
+
+    def within(self, outer: "Box") -> "Box":
+        """This box, measured from the corner of `outer`."""
+        return Box(
+            self.left - outer.left, self.top - outer.top, self.right - outer.left, self.bottom - outer.top
+        )
+
+    def __and__(self, other: "Box") -> "Box":
+        return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+
+
+def tiles(whole: Box, side: int, unit: int) -> list[Box]:
+    """Cut a picture into nearly equal boxes of about `side` at most, at multiples of `unit`."""
+
+    def cuts(length: int) -> list[int]:
+        units, count = math.ceil(length / unit), math.ceil(length / side)
+        return [min(length, units * index // count * unit) for index in range(count + 1)]
+
+    return [
+        Box(left, top, right, bottom)
+        for top, bottom in pairwise(cuts(whole.height))
+        for left, right in pairwise(cuts(whole.width))
+    ]
+
+
+def pad_to_multiple(picture: Tensor, unit: int) -> Tensor:
+    """Repeat the last row and column. Mirroring would turn the direction of a blur."""
+    right, bottom = -picture.shape[-1] % unit, -picture.shape[-2] % unit
+    return functional.pad(picture, (0, right, 0, bottom), mode="replicate") if right or bottom else picture
+
+
+def halve(picture: Tensor) -> Tensor:
+    return functional.avg_pool2d(pad_to_multiple(picture, 2), 2)
+
+
+def to_windows(features: Tensor, side: int) -> Tensor:
+    """N×C×H×W → (N·windows)×side²×C, for sizes that are multiples of `side`."""
+    count, channels, height, width = features.shape
+    split = features.reshape(count, channels, height // side, side, width // side, side)
+    return split.permute(0, 2, 4, 3, 5, 1).reshape(-1, side * side, channels)
+
+
+def from_windows(tokens: Tensor, height: int, width: int) -> Tensor:
+    """The inverse of `to_windows`, channels-last in memory."""
+    side, channels = math.isqrt(tokens.shape[1]), tokens.shape[2]
+    split = tokens.reshape(-1, height // side, width // side, side, side, channels)
+    return split.transpose(2, 3).reshape(-1, height, width, channels).permute(0, 3, 1, 2)

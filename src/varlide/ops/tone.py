@@ -1,0 +1,62 @@
+"""A picture's curves as a small table, and their application at any size."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from varlide.ops.colour import luma
+from varlide.ops.curves import solve_trim, trim
+from varlide.ops.tiling import Box
+
+LEVELS = 129
+
+
+def ramp(device: torch.device) -> Tensor:
+    """The input levels of a table. They crowd towards black, where the curves are steepest."""
+    return torch.linspace(0, 1, LEVELS, device=device) ** 2
+
+
+class Tone(NamedTuple):
+    """Per-pixel curves, tabulated by level and by a smooth map that picks the table's row."""
+
+    lift: Tensor
+    """N×3×rows×LEVELS: what the curves add to each level of `ramp`."""
+    rows: Tensor
+    """N×1×h×w over the whole picture, from −1 (first row) to 1 (last row)."""
+    saturation: Tensor
+    """N×1×1×1: the factor on colour after the curves."""
+
+    def trimmed(self, gain: Tensor) -> "Tone":
+        levels = ramp(self.lift.device)
+        return self._replace(lift=trim(levels + self.lift, gain) - levels)
+
+    def aimed(self, overview: Tensor, mean: Tensor) -> "Tone":
+        """These curves, trimmed until `overview` comes out at `mean`."""
+        return self.trimmed(solve_trim(apply_tone(overview, self), mean))
+
+    def faded(self, share: Tensor | float) -> "Tone":
+        """Part of these curves; a share of 0 changes no pixel."""
+        return Tone(self.lift * share, self.rows, 1 + (self.saturation - 1) * share)
+
+
+def _spread(start: int, stop: int, whole: int, knots: int, device: torch.device) -> Tensor:
+    """Linear interpolation weights from `knots` across `whole` pixels to the pixels start..stop."""
+    places = (torch.arange(start, stop, device=device) + 0.5) * (knots / whole) - 0.5
+    gaps = places.clamp(0, knots - 1)[:, None] - torch.arange(knots, device=device)
+    return (1 - gaps.abs()).clamp(min=0)
+
+
+def apply_tone(picture: Tensor, tone: Tone, box: Box | None = None, whole: Box | None = None) -> Tensor:
+    """Put an RGB picture through its curves. It may be just the part `box` of `whole`."""
+    if box is None or whole is None:
+        box = whole = Box.of(picture)
+    down = _spread(box.top, box.bottom, whole.height, tone.rows.shape[2], picture.device)
+    across = _spread(box.left, box.right, whole.width, tone.rows.shape[3], picture.device)
+    rows = down @ tone.rows @ across.T
+    places = torch.stack([2 * picture.sqrt() - 1, rows.expand_as(picture)], dim=-1).flatten(0, 1)
+    tables = tone.lift.flatten(0, 1)[:, None]
+    lift = functional.grid_sample(tables, places, padding_mode="border", align_corners=True)
+    lifted = picture + lift.reshape(picture.shape)
+    return torch.addcmul(lifted, lifted - luma(lifted), tone.saturation - 1).clamp(0, 1)

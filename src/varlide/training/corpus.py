@@ -1,0 +1,55 @@
+"""Photos held in one device's memory, and random crops of them."""
+
+import random
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from varlide.training.chance import Dice
+from varlide.training.charts import chart
+
+
+def _mirrored(index: Tensor, length: Tensor) -> Tensor:
+    folded = index % (2 * length)
+    return torch.minimum(folded, 2 * length - 1 - folded)
+
+
+class Corpus:
+    """Takes H×W×3 byte arrays. Crops are drawn by area, with no work on the host."""
+
+    def __init__(self, photos: Sequence[np.ndarray], device: torch.device) -> None:
+        self.photos, self.device = photos, device
+        self.pixels = torch.from_numpy(np.concatenate([photo.reshape(-1, 3) for photo in photos])).to(device)
+        self.sizes = torch.tensor([photo.shape[:2] for photo in photos], device=device)
+        self.ends = self.sizes.prod(1).cumsum(0)
+
+    def with_charts(self, share: float = 0.15) -> "Corpus":
+        """This corpus and `share` as many drawn charts."""
+        chance = random.Random(0)
+        charts = [chart(chance.choice(self.photos), chance) for _ in range(round(share * len(self.photos)))]
+        return Corpus([*self.photos, *charts], self.device)
+
+    def shrunk(self, side: int) -> "Corpus":
+        """Each whole photo squashed to a square."""
+        squares = [Image.fromarray(photo).resize((side, side), Image.Resampling.BOX) for photo in self.photos]
+        return Corpus([np.asarray(square) for square in squares], self.device)
+
+    def crops(self, count: int, side: int, upright: bool = False) -> Tensor:
+        """count×3×side×side in 0..1, flipped and turned at random. Small photos are mirrored to fit."""
+        dice = Dice(count, self.device)
+        pixel = torch.randint(len(self.pixels), (count,), device=self.device)
+        chosen = torch.searchsorted(self.ends, pixel, right=True)
+        sizes = self.sizes[chosen][..., None, None]
+        steps = torch.arange(side, device=self.device)
+        corners = (dice.uniform(channels=2) * (sizes - side + 1).clamp(min=1)).long()
+        flipped = dice.chance(0.5, channels=2)
+        if upright:
+            flipped = flipped & (torch.arange(2, device=self.device) > 0)[:, None, None]
+        rows, columns = _mirrored(corners + torch.where(flipped, side - 1 - steps, steps), sizes).unbind(1)
+        index = (self.ends[chosen][:, None, None] - sizes.prod(1)) + rows.mT * sizes[:, 1] + columns
+        if not upright:
+            index = torch.where(dice.chance(0.3)[:, 0], index.mT, index)
+        return self.pixels[index].permute(0, 3, 1, 2).contiguous() / 255

@@ -1,0 +1,73 @@
+"""The degradation model: batched, on any device, and repeatable under `chance.seeded`."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from varlide.training.chance import Dice
+from varlide.training.degrade.camera import Darkening, Response
+from varlide.training.degrade.motion import MARGIN, defocus, shake
+from varlide.training.degrade.scene import light_scene
+from varlide.training.degrade.sensor import add_noise, store
+
+__all__ = ["MARGIN", "Degraded", "darken", "degrade"]
+
+
+class Degraded(NamedTuple):
+    observed: Tensor
+    blurred: Tensor
+    """`observed` without its noise."""
+    sharp: Tensor
+    """Without its blur too, and still as dark."""
+    bright: Tensor
+    """The sharp scene, not darkened."""
+    motion: Tensor
+    """N×2×H×W: the straight motion nearest to each pixel's blur, across and down, in pixels."""
+
+
+def _enlarge_some(photos: Tensor) -> tuple[Tensor, Tensor]:
+    """Make one photo in eight as soft as a 12-megapixel one, and say which."""
+    size, chosen = photos.shape[-1], torch.arange(len(photos), device=photos.device) % 8 == 7
+    photos = photos.clone()
+    for start, factor in ((7, 1.6), (15, 2.8)):
+        if start < len(photos):
+            part = photos[start::16, :, : round(size / factor), : round(size / factor)]
+            photos[start::16] = functional.interpolate(part, (size, size), mode="bicubic").clamp(0, 1)
+    return photos, chosen[:, None, None, None]
+
+
+def degrade(photos: Tensor) -> Degraded:
+    """Spoil square photos. Each fault is sometimes absent, and some pictures have none.
+
+    The results are 2·MARGIN smaller than `photos`, and their side must be a multiple of 16.
+    """
+    dice = Dice.like(photos)
+    photos, enlarged = _enlarge_some(photos)
+    response = Response.draw(dice)
+    scene = light_scene(photos, response, night_share=0.2)
+    spoiled = dice.chance(0.93)
+
+    # Blur made after a camera's curve, as in video, adds up in a less linear space.
+    power = torch.where(dice.chance(0.3), dice.uniform(0.45, 1), 1)
+    sharp, blurred, motion = shake(scene**power, share=0.82)
+    blurred = defocus(blurred, dice.chance(0.15) & ~enlarged).clamp(min=0) ** (1 / power)
+    sharp = sharp ** (1 / power)
+    blurred, motion = torch.where(spoiled, blurred, sharp), motion * spoiled
+
+    bright = response.encode(sharp)
+    darkening = Darkening.draw(bright, share=0.8 * spoiled)
+    dark = darkening.apply(blurred, response)
+    observed = store(add_noise(dark, dice.chance(0.88) & spoiled), spoiled)
+    return Degraded(observed, dark, darkening.apply(sharp, response), bright, motion)
+
+
+def darken(overviews: Tensor) -> tuple[Tensor, Tensor]:
+    """Dark and bright versions of whole photos at a small size, where blur and most noise average out."""
+    dice = Dice.like(overviews)
+    response = Response.draw(dice)
+    scene = light_scene(overviews, response, night_share=0.22, scale=0.3)
+    bright = response.encode(scene)
+    dark = Darkening.draw(bright, share=0.78).apply(scene, response)
+    return add_noise(dark, dice.chance(0.7), strength=0.2), bright

@@ -1,0 +1,73 @@
+"""How a camera turns light into pixel values, and the ways in which a picture comes out dark."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from varlide.ops.colour import luma
+from varlide.training.chance import Dice
+
+GAMMA = 2.3
+
+
+class Response(NamedTuple):
+    """A tone curve: a gamma with a linear toe and a shoulder. Light of 1 and more is white."""
+
+    toe: Tensor
+    shoulder: Tensor
+
+    @staticmethod
+    def draw(dice: Dice) -> "Response":
+        toe = torch.where(dice.chance(0.8), dice.log_uniform(2e-3, 2e-2), dice.log_uniform(1e-4, 2e-3))
+        return Response(toe, 3 * dice.uniform() ** 2)
+
+    def _ends(self) -> tuple[Tensor, Tensor]:
+        return self.toe ** (1 / GAMMA), (1 + self.toe) ** (1 / GAMMA)
+
+    def encode(self, light: Tensor) -> Tensor:
+        black, white = self._ends()
+        light = light.clamp(0, 1)
+        rolled = light * (1 + self.shoulder) / (1 + self.shoulder * light)
+        return (((rolled + self.toe) ** (1 / GAMMA) - black) / (white - black)).clamp(0, 1)
+
+    def decode(self, pixels: Tensor) -> Tensor:
+        black, white = self._ends()
+        rolled = torch.lerp(black, white, pixels) ** GAMMA - self.toe
+        return (rolled / (1 + self.shoulder * (1 - rolled))).clamp(min=0)
+
+
+class Darkening(NamedTuple):
+    """Either less light reaches the sensor, or the picture is dimmed with its hues and lamps spared."""
+
+    exposure: Tensor
+    """Per channel, on light."""
+    dimming: Tensor
+    """A smooth map, on pixel values."""
+    sparing: Tensor
+    black: Tensor
+
+    @staticmethod
+    def draw(bright: Tensor, share: Tensor | float) -> "Darkening":
+        dice, size = Dice.like(bright), bright.shape[-1]
+        # A scene that is dim already has less room to fall before nothing is left of it.
+        room = (bright.mean((1, 2, 3), keepdim=True) / 0.35).clamp(0.2, 1)
+        dark, on_sensor = dice.chance(share), dice.chance(0.5)
+        on_sensor, afterwards = dark & on_sensor, dark & ~on_sensor
+        depth = dice.uniform() ** 0.8 * room
+        # White balance and the black point drift only in deep darkness.
+        cast = dice.normal(0.13, channels=3) * dice.chance(0.5) * depth
+        exposure = torch.where(on_sensor, (-0.4 - 5.2 * depth + cast).exp(), 1)
+        uneven = dice.field(size, 4) * dice.uniform(0, 0.2) * dice.chance(0.5)
+        dimming = torch.where(
+            afterwards, (-0.35 - 2.4 * room * dice.uniform() ** 1.4 + uneven).exp().clamp(max=1), 1
+        )
+        black = dice.uniform(-0.5, 1.5) * dice.chance(0.5) * on_sensor * depth / 255
+        return Darkening(exposure, dimming, dice.uniform(0, 1.25).clamp(max=1), black)
+
+    def apply(self, light: Tensor, response: Response) -> Tensor:
+        pixels = response.encode(light * self.exposure)
+        level = functional.avg_pool2d(luma(pixels), 3, stride=1, padding=1, count_include_pad=False)
+        ratio = self.dimming / (1 + (self.dimming - 1) * self.sparing * level)
+        return torch.addcmul(-self.black, pixels, ratio).clamp(0, 1)

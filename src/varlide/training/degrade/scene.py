@@ -1,0 +1,59 @@
+"""From a photo to the light of a scene: highlights beyond white, lamps, and nightfall."""
+
+import torch
+from torch import Tensor
+
+from varlide.ops.colour import luma
+from varlide.training.chance import Dice
+from varlide.training.degrade.camera import Response
+
+LAMPS = 32
+
+
+def _recolour(photos: Tensor, dice: Dice) -> Tensor:
+    grey = luma(photos)
+    saturation = torch.where(dice.chance(0.04), 0, dice.uniform(0.7, 1.1))
+    varied = torch.lerp(grey, photos, saturation).clamp(0, 1) ** dice.log_uniform(0.85, 1.3)
+    return varied * torch.where(dice.chance(0.3), dice.uniform(0.7, 1), 1)
+
+
+def _lamps(dice: Dice, size: int, scale: float, share: Tensor) -> Tensor:
+    """Bulbs, tubes, windows and stars, with a glow round the bright ones."""
+    lit = dice.chance(dice.uniform() ** 1.5, LAMPS) & dice.chance(share)
+    radius = (dice.log_uniform(0.7, 5) * dice.log_uniform(0.4, 2.5, LAMPS) * scale).clamp(min=0.5)
+    stretch = (dice.normal(0.7, LAMPS) * dice.chance(0.5, LAMPS)).exp()
+    squareness = torch.where(dice.chance(0.3, LAMPS), 6.0, 2.0)
+    places = torch.arange(size, device=dice.device)
+    down = ((places - dice.uniform(0, size, LAMPS)) / (radius * stretch).clamp(min=0.5))[:, :, 0].abs()
+    across = ((places - dice.uniform(0, size, LAMPS)) / (radius / stretch).clamp(min=0.5))[:, :, 0].abs()
+    warmth = dice.normal(0.4) + dice.normal(0.4, LAMPS) + 0.2
+    tint = torch.cat([warmth, dice.normal(0.2, LAMPS), -1.3 * warmth], dim=2).exp()
+    power = (dice.log_uniform(0.5, 12) * dice.log_uniform(0.3, 4, LAMPS) * lit * tint)[..., 0]
+    cores = [(-(axis ** squareness[..., 0]).clamp(max=30)).exp() for axis in (down, across)]
+    glows = [1 / (1 + axis.square() / 12) ** 2 for axis in (down, across)]
+    powers = torch.cat([power, power.sqrt() * dice.log_uniform(0.003, 0.1)[..., 0]], dim=1)
+    rows, columns = (torch.cat(pair, dim=1) for pair in zip(cores, glows, strict=True))
+    return (powers.mT[:, :, None] * rows.mT[:, None]) @ columns[:, None]
+
+
+def _nightfall(dice: Dice, size: int) -> Tensor:
+    """Pools of coloured light, often under a black sky."""
+    pools = dice.field(size, 5) * dice.uniform(0.5, 1.5) + dice.uniform(-3, -1.2)
+    warmth = dice.normal(0.45) + 0.15 + dice.field(size, 3) * 0.25
+    colour = torch.cat([warmth, 0 * warmth + dice.normal(0.1), -1.3 * warmth], dim=1)
+    height = torch.linspace(0, 1, size, device=dice.device)[:, None]
+    skyline = dice.uniform(-0.3, 0.6) + 0.12 * dice.field(size, 6)
+    sky = ((skyline - height) * dice.log_uniform(8, 80)).sigmoid() * dice.uniform(1.5, 4)
+    return (pools + colour - sky).clamp(max=0.7).exp()
+
+
+def light_scene(photos: Tensor, response: Response, night_share: float, scale: float = 1.0) -> Tensor:
+    """Linear light, unbounded above. `scale` is the size of lamps relative to a one-megapixel photo's."""
+    dice, size = Dice.like(photos), photos.shape[-1]
+    photos = _recolour(photos, dice)
+    light = response.decode(photos)
+    clipped = ((photos.amax(1, keepdim=True) - 0.95) * 20).clamp(0, 1)
+    light = light * (1 + clipped * dice.log_uniform(0.2, 6) * dice.chance(0.5))
+    night = dice.chance(night_share)
+    light = torch.where(night, light * _nightfall(dice, size), light)
+    return light + _lamps(dice, size, scale, torch.where(night, 0.9, 0.15))

@@ -1,0 +1,178 @@
+"""The one training loop: budget, schedule, validation, checkpoints and resuming."""
+
+import json
+import pickle
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from varlide.atomic import atomic_path
+from varlide.errors import VarlideError, import_extra
+from varlide.training.chance import seeded
+from varlide.training.objective import Objective
+from varlide.training.optimiser import Optimiser
+
+if TYPE_CHECKING:
+    from accelerate import Accelerator
+
+Report = Callable[[float, dict[str, float]], None]
+"""Told the share of the run that is done, and figures to show."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A run ends after `steps` or `minutes`, whichever comes first."""
+
+    rate: float
+    steps: int | None = None
+    minutes: float | None = None
+    warm_up: float = 0.03
+    halvings: tuple[float, ...] | None = None
+    """Shares of the run at which the rate halves. Without them it falls to zero over the last 70%."""
+    muon: bool = True
+    validation_batches: int = 4
+    checkpoint_seconds: float = 120
+    seed: int = 0
+
+    def progress(self, step: int, seconds: float) -> float:
+        return max(step / self.steps if self.steps else 0, seconds / 60 / self.minutes if self.minutes else 0)
+
+    def rate_at(self, progress: float) -> float:
+        rising = min(1, 0.02 + progress / self.warm_up) if self.warm_up else 1
+        if self.halvings is None:
+            return self.rate * rising * min(1, (1 - progress) / 0.7)
+        return self.rate * rising * 0.5 ** sum(progress >= share for share in self.halvings)
+
+
+def start_accelerator(device: str | None = None) -> "Accelerator":
+    """One process, or this one's part in `accelerate launch` or `torchrun`."""
+    accelerate = import_extra("accelerate", "train")
+    on_cpu = device == "cpu" or not torch.cuda.is_available()
+    if device not in (None, "cpu", "cuda") or (device == "cuda" and on_cpu):
+        raise VarlideError(f"cannot train on {device}: use cpu, or pick GPUs with CUDA_VISIBLE_DEVICES")
+    return accelerate.Accelerator(cpu=on_cpu, mixed_precision="no")
+
+
+@torch.no_grad()
+def validate(objective: Objective, batches: int, sheet: Path | None = None) -> dict[str, float]:
+    """Mean figures over batches that are the same every time. `sheet` gets the first one's pictures."""
+    totals: dict[str, float] = {}
+    for index in range(batches):
+        with seeded(index, next(objective.parameters()).device):
+            outcome = objective(objective.batch(validation=True))
+        for name, value in {"loss": outcome.loss, **outcome.figures}.items():
+            totals[name] = totals.get(name, 0) + value.item() / batches
+        if sheet and outcome.pictures and index == 0:
+            grid = torch.cat([torch.cat(list(batch[:8]), dim=2) for batch in outcome.pictures], dim=1)
+            pixels = (grid.float().clamp(0, 1) * 255).round().byte().permute(1, 2, 0).cpu().numpy()
+            with atomic_path(sheet) as partial:
+                Image.fromarray(pixels).save(partial, quality=92)
+    return totals
+
+
+def _replayed(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
+    """Record a step as a CUDA graph: launching its thousands of small kernels takes longer than they run."""
+    stream = torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        for _ in range(3):
+            step()
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, stream=stream):
+        loss = step()
+
+    def replay() -> Tensor:
+        graph.replay()
+        return loss
+
+    return replay
+
+
+class _Run:
+    """A run's state, and its checkpoint."""
+
+    def __init__(self, objective: Objective, schedule: Schedule, folder: Path) -> None:
+        self.objective, self.schedule, self.folder = objective, schedule, folder
+        self.optimiser = Optimiser(objective, schedule.muon)
+        self.trained = {name: value for name, value in objective.named_parameters() if value.requires_grad}
+        self.step, self.seconds = 0, 0.0
+        self.checkpoint = folder / "checkpoint.pt"
+
+    def resume(self) -> None:
+        try:
+            state = torch.load(self.checkpoint, "cpu", weights_only=True)
+            with torch.no_grad():
+                for name, parameter in self.trained.items():
+                    parameter.copy_(state["trained"][name])
+            self.optimiser.load_state_dict(state["optimiser"])
+        except (RuntimeError, KeyError, ValueError, EOFError, pickle.UnpicklingError) as error:
+            raise VarlideError(f"{self.checkpoint}: not a checkpoint of this stage and model") from error
+        self.step, self.seconds = state["step"], state["seconds"]
+
+    def save(self) -> dict[str, float]:
+        state = {"format": 1, "step": self.step, "seconds": self.seconds}
+        with atomic_path(self.checkpoint) as partial:
+            torch.save(state | {"trained": self.trained, "optimiser": self.optimiser.state_dict()}, partial)
+        figures = validate(self.objective, self.schedule.validation_batches, self.folder / "validation.jpg")
+        with (self.folder / "log.jsonl").open("a") as log:
+            line = {"step": self.step, "seconds": self.seconds, "rate": self.optimiser.rate.item(), **figures}
+            print(json.dumps(line), file=log)
+        return figures
+
+
+def fit(
+    objective: Objective,
+    schedule: Schedule,
+    folder: Path,
+    accelerator: "Accelerator",
+    report: Report = lambda _done, _figures: None,
+) -> None:
+    """Train until the budget is spent, going on from the checkpoint in `folder` if there is one."""
+    device, alone = accelerator.device, accelerator.num_processes == 1
+    objective.to(device, memory_format=torch.channels_last)
+    run = _Run(objective, schedule, folder)
+    if run.checkpoint.exists():
+        run.resume()
+    model = objective if alone else accelerator.prepare(objective)
+
+    def step() -> Tensor:
+        with torch.no_grad():
+            batch = objective.batch(validation=False)
+        objective.zero_grad()
+        loss = model(batch).loss
+        loss.backward()
+        run.optimiser.step()
+        return loss.detach()
+
+    def elapsed() -> float:
+        seconds = time.monotonic() - started
+        # Processes must agree on the time, or one would stop while the others wait for it.
+        return seconds if alone else accelerator.reduce(torch.tensor(seconds, device=device), "mean").item()
+
+    seed = hash((schedule.seed, accelerator.process_index, run.step)) % 2**32
+    with seeded(seed, device), torch.backends.cudnn.flags(enabled=True, benchmark=True):
+        replay = device.type == "cuda" and alone and objective.replayable
+        take_step = _replayed(step) if replay else step
+        started, saved = time.monotonic() - run.seconds, run.seconds
+        while (progress := schedule.progress(run.step, run.seconds)) < 1:
+            run.optimiser.rate.fill_(schedule.rate_at(progress))
+            loss = take_step()
+            run.step += 1
+            if not replay or run.step % 8 == 0:
+                report(progress, {"loss": loss.item()})
+            run.seconds = elapsed()
+            if (
+                schedule.progress(run.step, run.seconds) >= 1
+                or run.seconds - saved > schedule.checkpoint_seconds
+            ):
+                saved = run.seconds
+                if accelerator.is_main_process:
+                    report(progress, {"step": run.step, **run.save()})
+    accelerator.wait_for_everyone()

@@ -1,0 +1,79 @@
+"""VICM learns, from synthetic pairs, how far to lift a picture and along which curves."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from varlide.evaluation.metrics import match_exposure, psnr
+from varlide.models.chain import Chain
+from varlide.models.vicm import OVERVIEW
+from varlide.ops.curves import STEPS, solve_trim, trim
+from varlide.ops.tiling import halve
+from varlide.ops.tone import apply_tone
+from varlide.training.chance import Dice
+from varlide.training.degrade import darken
+from varlide.training.objective import Outcome
+from varlide.training.stages.base import Photos, Stage, root_error
+
+WELL_EXPOSED = 0.3
+"""A picture with this mean or more keeps its exposure."""
+PULL = 0.4
+"""How much of a scene's own departure from that mean its result keeps."""
+NIGHT_LIFT = 1.7
+"""A scene that is dim by nature is lifted this much at most."""
+
+
+def _mean(pictures: Tensor) -> Tensor:
+    return pictures.mean((1, 2, 3), keepdim=True) + 1e-4
+
+
+def well_exposed(dark: Tensor, bright: Tensor) -> Tensor:
+    """What automatic exposure should make of `dark`, a picture of the scene `bright`."""
+    own = _mean(bright)
+    wanted = torch.minimum(WELL_EXPOSED + PULL * (own - WELL_EXPOSED), NIGHT_LIFT * own)
+    lifted = trim(bright, solve_trim(bright, wanted.maximum(own))) * (wanted / own).clamp(max=1)
+    return torch.where(wanted > _mean(dark), lifted.maximum(dark), dark)
+
+
+class Exposures(NamedTuple):
+    dark: Tensor
+    target: Tensor
+    visibility: Tensor
+
+
+class ExposureStage(Stage):
+    def __init__(self, chain: Chain, photos: Photos, count: int) -> None:
+        small = Photos(*(corpus.shrunk(OVERVIEW * 5 // 4) for corpus in photos))
+        super().__init__(chain, small, count, OVERVIEW)
+        self.train_only(chain.vicm)
+
+    def batch(self, validation: bool) -> Exposures:
+        dark, bright = darken(self.crops(validation, upright=True))
+        # Assessors disagree, and a wrong score must not wreck a result.
+        doubt = 0 if validation else Dice.like(dark).normal(0.12).flatten()
+        visibility = (self.chain.student(dark)[:, 0] + doubt).clamp(0, 1)
+        return Exposures(dark, well_exposed(halve(dark), halve(bright)), visibility)
+
+    def forward(self, batch: Exposures) -> Outcome:
+        curves = self.chain.vicm(batch.dark, batch.visibility)
+        dark, target = halve(batch.dark), batch.target
+        result = apply_tone(dark, curves.tone)
+        matched = match_exposure(result, target)
+
+        stops = (_mean(target) / _mean(dark)).log2().flatten()
+        wanted = torch.where(
+            stops > 0.02, (2 * stops).clamp(max=STEPS), curves.steps.detach().clamp(max=-0.5)
+        )
+        steps = functional.smooth_l1_loss(curves.steps, wanted, beta=0.2)
+        level = functional.l1_loss(_mean(result), _mean(target))
+        offset = functional.l1_loss(0.45 + curves.exposure_offset, _mean(target).flatten())
+        uneven = curves.tone.rows.square().mean()
+        loss = root_error(matched, target) + 0.5 * level + 0.01 * (steps + uneven) + 0.05 * offset
+        figures = {
+            "psnr": psnr(result, target).median(),
+            "psnr_m": psnr(matched, target).median(),
+            "level": level,
+        }
+        return Outcome(loss, figures, (dark, result, target))
