@@ -49,17 +49,22 @@ def hdr_to_sdr(pixels: np.ndarray, transfer: int, primaries: int = BT2020) -> np
     return result.reshape(pixels.shape)
 
 
+def pq_to_light(signal: np.ndarray) -> np.ndarray:
+    """PQ's display light, with 10,000 cd/m² at 1 (ITU-R BT.2100, table 4)."""
+    root = signal ** (32 / 2523)
+    return (np.maximum(root - 107 / 128, 0) / (2413 / 128 - 2392 / 128 * root)) ** (8192 / 1305)
+
+
+def hlg_to_light(signal: np.ndarray) -> np.ndarray:
+    """HLG's scene light, from 0 to 1 (ITU-R BT.2100, table 5)."""
+    upper = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
+    return np.where(signal > 0.5, upper, signal**2 / 3)
+
+
 @cache
 def _light_table(transfer: int, top: int) -> np.ndarray:
-    """For each code value, PQ's display light or HLG's scene light (ITU-R BT.2100, tables 4 and 5)."""
     signal = np.linspace(0, 1, top + 1)
-    if transfer == PQ:
-        root = signal ** (32 / 2523)
-        ratio = np.maximum(root - 107 / 128, 0) / (2413 / 128 - 2392 / 128 * root)
-        light = ratio ** (8192 / 1305) * 10000 / _WHITE_NITS
-    else:
-        upper = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
-        light = np.where(signal > 0.5, upper, signal**2 / 3)
+    light = pq_to_light(signal) * (10000 / _WHITE_NITS) if transfer == PQ else hlg_to_light(signal)
     return light.astype(np.float32)
 
 

@@ -1,0 +1,69 @@
+"""The few facts in PNG, WebP and AVIF containers that libvips does not report."""
+
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+_PNG_WANTED = (b"acTL", b"cHRM", b"cICP", b"gAMA", b"sRGB")
+
+
+def png_chunks(path: Path) -> dict[bytes, bytes]:
+    """The colour and animation chunks, which all precede the pixels."""
+    chunks = {}
+    with path.open("rb") as file:
+        file.seek(8)
+        while len(header := file.read(8)) == 8 and header[4:] != b"IDAT":
+            size, kind = struct.unpack(">I4s", header)
+            end = file.tell() + size + 4
+            if kind in _PNG_WANTED:
+                chunks[kind] = file.read(min(size, 32))
+            file.seek(end)
+    return chunks
+
+
+def webp_is_lossless(path: Path) -> bool:
+    """Whether the picture, or an animation's first frame, is stored without loss."""
+    with path.open("rb") as file:
+        file.seek(12)
+        while len(header := file.read(8)) == 8 and not header.startswith((b"VP8 ", b"VP8L")):
+            size, kind = int.from_bytes(header[4:], "little"), header[:4]
+            file.seek(16 if kind == b"ANMF" else size + size % 2, 1)  # a frame holds chunks of its own
+    return header.startswith(b"VP8L")
+
+
+def avif_code_points(path: Path) -> tuple[int, int] | None:
+    """The primaries and transfer of the primary item. A gain map in the same file has others."""
+    meta = dict(_boxes(dict(_boxes(memoryview(path.read_bytes())))[b"meta"][4:]))
+    primary = int.from_bytes(meta[b"pitm"][4:])
+    item_properties = dict(_boxes(meta[b"iprp"]))
+    properties = list(_boxes(item_properties[b"ipco"]))
+    for index in _associations(item_properties[b"ipma"], primary):
+        kind, body = properties[index - 1]
+        if kind == b"colr" and body[:4] == b"nclx":
+            return int.from_bytes(body[4:6]), int.from_bytes(body[6:8])
+    return None
+
+
+def _boxes(data: memoryview) -> Iterator[tuple[bytes, memoryview]]:
+    while len(data) >= 8:
+        size, kind = struct.unpack_from(">I4s", data)
+        start, end = (16, int.from_bytes(data[8:16])) if size == 1 else (8, size or len(data))
+        yield kind, data[start:end]
+        data = data[max(start, end) :]
+
+
+def _associations(ipma: memoryview, item: int) -> list[int]:
+    """An item's properties, counted from 1 (ISO/IEC 23008-12, 9.3)."""
+    id_size, index_size = (4 if ipma[0] else 2), 1 + ipma[3] % 2
+    at = 8
+    while at < len(ipma):
+        start = at + id_size + 1
+        end = start + ipma[start - 1] * index_size
+        if int.from_bytes(ipma[at : at + id_size]) == item:
+            essential = 1 << (8 * index_size - 1)
+            indices = (
+                int.from_bytes(ipma[i : i + index_size]) % essential for i in range(start, end, index_size)
+            )
+            return [index for index in indices if index]
+        at = end
+    return []

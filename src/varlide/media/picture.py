@@ -1,0 +1,67 @@
+"""A decoded picture, and what every decoder and encoder needs to know about it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from varlide.errors import VarlideError
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """What --strip-metadata removes."""
+
+    exif: bytes | None = None
+    xmp: bytes | None = None
+    iptc: bytes | None = None
+    text: tuple[tuple[str, str], ...] = ()
+    """A PNG's text chunks, as keyword and value."""
+
+
+@dataclass(frozen=True)
+class Picture:
+    """One picture, page or frame."""
+
+    pixels: np.ndarray
+    """H×W×C, upright and gamma-encoded: grey or RGB, then any alpha. uint8, uint16, or float32 in 0..1."""
+    icc: bytes | None = None
+    """The colour profile. None stands for sRGB."""
+    metadata: Metadata = Metadata()
+    dpi: tuple[float, float] | None = None
+    bits: int | None = None
+    """How many bits a sample had in a HEIF or AVIF file."""
+    lossless: bool = True
+    """Whether the file kept every pixel exactly, so that a WebP should too."""
+    duration: float | None = None
+    """For a frame of an animation, its time on screen in milliseconds."""
+    loops: int = 0
+    """How often the animation plays, with 0 for ever."""
+    notes: tuple[str, ...] = ()
+    """What was converted or left out in reading, for the user to know."""
+
+
+def check_size(sizes: Iterable[tuple[int, int]], max_megapixels: float) -> None:
+    """Refuse a file by its pages' sizes, before anything is decoded."""
+    megapixels = sum(width * height for width, height in sizes) / 1e6
+    if megapixels > max_megapixels:
+        raise VarlideError(
+            f"{megapixels:.4g} megapixels, over the limit of {max_megapixels:g} (see --max-megapixels)"
+        )
+
+
+def full_scale(dtype: DTypeLike) -> int:
+    """The value of white."""
+    return 1 if np.dtype(dtype).kind == "f" else int(np.iinfo(np.dtype(dtype).name).max)
+
+
+def to_depth(pixels: np.ndarray, dtype: type[np.unsignedinteger], white: int | None = None) -> np.ndarray:
+    """Round to an integer type, a few rows at a time so that no float copy of the picture is made."""
+    scale = (white or full_scale(dtype)) / full_scale(pixels.dtype)
+    if pixels.dtype == dtype and scale == 1:
+        return np.ascontiguousarray(pixels)
+    result = np.empty(pixels.shape, dtype)
+    for top in range(0, len(pixels), 32):
+        result[top : top + 32] = pixels[top : top + 32] * np.float32(scale) + 0.5
+    return result

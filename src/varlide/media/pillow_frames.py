@@ -1,0 +1,60 @@
+"""BMP, MPO and animations, with Pillow. libvips lacks BMP and sees one frame of an MPO, APNG or AVIF clip."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps, ImageSequence
+
+from varlide.media.picture import Metadata, Picture, check_size, to_depth
+
+_QUALITY: dict[str, dict[str, Any]] = {
+    "WEBP": {"quality": 95},
+    "AVIF": {"quality": 92, "subsampling": "4:4:4"},
+}
+
+
+def read_frames(kind: str, path: Path, max_megapixels: float) -> list[Picture]:
+    """Every frame of a file in the format that Pillow calls `kind`."""
+    Image.init()
+    # Not Image.open, which has a size limit of its own.
+    with path.open("rb") as file, Image.OPEN[kind][0](file, "") as image:
+        check_size([image.size] * getattr(image, "n_frames", 1), max_megapixels)
+        return [_decode(frame, lossless=kind in ("BMP", "PNG")) for frame in ImageSequence.Iterator(image)]
+
+
+def encode_frames(kind: str, frames: list[Picture]) -> bytes:
+    first, *others = (to_pillow(frame.pixels) for frame in frames)
+    head = frames[0]
+    options = {"icc_profile": head.icc, "exif": head.metadata.exif, "xmp": head.metadata.xmp, "dpi": head.dpi}
+    options = {name: value for name, value in options.items() if value} | _QUALITY.get(kind, {})
+    if others:
+        durations = [round(frame.duration or 0) for frame in frames]
+        options |= {"save_all": True, "append_images": others, "duration": durations, "loop": head.loops}
+    if kind == "BMP" and first.mode == "LA":
+        first = first.convert("RGBA")
+    encoded = io.BytesIO()
+    first.save(encoded, kind, lossless=head.lossless, **options)
+    return encoded.getvalue()
+
+
+def to_pillow(pixels: np.ndarray) -> Image.Image:
+    pixels = to_depth(pixels, np.uint8)
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def _decode(frame: Image.Image, lossless: bool) -> Picture:
+    frame.load()
+    info = frame.info
+    mode = ("L" if frame.mode in ("1", "L", "LA") else "RGB") + ("A" if frame.has_transparency_data else "")
+    pixels = np.atleast_3d(np.array(ImageOps.exif_transpose(frame).convert(mode)))
+    return Picture(
+        pixels,
+        info.get("icc_profile"),
+        Metadata(info.get("exif"), info.get("xmp")),
+        dpi=info.get("dpi") if all(info.get("dpi", ())) else None,
+        lossless=lossless,
+        duration=info.get("duration"),
+        loops=info.get("loop", 0),
+    )

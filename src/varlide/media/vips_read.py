@@ -1,0 +1,154 @@
+"""Reading JPEG, PNG, TIFF, WebP and AVIF with libvips.
+
+Each reader names its loader, so no other loader ever sees a user's file, and loads from a source, which
+libvips does not cache by name.
+"""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyvips
+from PIL.ExifTags import Base
+
+from varlide.errors import VarlideError
+from varlide.media import colour, containers, pillow_frames, tiff_tags
+from varlide.media.hdr import LINEAR
+from varlide.media.picture import Metadata, Picture, check_size
+from varlide.media.primaries import ADOBE_RGB, BT709
+
+_EXTRAS = {
+    "gain map or other embedded pictures left out": (b"MPF\0", b"hdrgm:"),
+    "motion photo's clip left out": (b"Camera:MotionPhoto", b"Camera:MicroVideo"),
+}
+
+
+def read_jpeg(path: Path, max_megapixels: float) -> list[Picture]:
+    image = _open("jpegload", path)
+    check_size([(image.width, image.height)], max_megapixels)
+    with path.open("rb") as file:
+        head = file.read(1 << 18)
+    notes = tuple(note for note, marks in _EXTRAS.items() if any(mark in head for mark in marks))
+    picture = replace(_decode(image), lossless=False, notes=notes)
+    # A camera set to Adobe RGB embeds no profile, and says so only in EXIF.
+    if _field(image, "exif-ifd4-InteroperabilityIndex", "").startswith("R03"):
+        picture = colour.with_space(picture, "Compatible with Adobe RGB (1998)", ADOBE_RGB, (563 / 256,))
+    return [picture]
+
+
+def read_png(path: Path, max_megapixels: float) -> list[Picture]:
+    chunks = containers.png_chunks(path)
+    if b"acTL" in chunks:
+        pages = pillow_frames.read_frames("PNG", path, max_megapixels)
+    else:
+        image = _open("pngload", path)
+        check_size([(image.width, image.height)], max_megapixels)
+        pages = [_decode(image)]
+    return [colour.from_png_chunks(page, chunks) for page in pages]
+
+
+def read_webp(path: Path, max_megapixels: float) -> list[Picture]:
+    image = _open("webpload", path)
+    check_size([(image.width, image.height)], max_megapixels)
+    animated = _field(image, "n-pages", 1) > 1
+    pages = pillow_frames.read_frames("WEBP", path, max_megapixels) if animated else [_decode(image)]
+    lossless = containers.webp_is_lossless(path)
+    return [replace(_grey_if_colourless(page), lossless=lossless) for page in pages]
+
+
+def read_avif(path: Path, max_megapixels: float) -> list[Picture]:
+    images = _open_pages("heifload", path)
+    check_size([(image.width, image.height) for image in images], max_megapixels)
+    code_points = containers.avif_code_points(path) or (BT709, 13)
+    pages = [
+        replace(_grey_if_colourless(_decode(image)), bits=image.get("bits-per-sample"), lossless=False)
+        for image in images
+    ]
+    return [colour.from_code_points(page, *code_points) for page in pages]
+
+
+def read_tiff(path: Path, max_megapixels: float) -> list[Picture]:
+    images = _open_pages("tiffload", path)
+    with path.open("rb") as file:
+        directories = list(tiff_tags.read_directories(file))
+    directories += [{}] * (len(images) - len(directories))
+    pages = list(zip(images, directories, strict=False))
+    # Scanners add a thumbnail as a page marked "reduced resolution".
+    pages = [page for page in pages if not page[1].get(Base.NewSubfileType, 0) & 1] or pages
+    check_size([(image.width, image.height) for image, _ in pages], max_megapixels)
+    pictures = []
+    for image, tags in pages:
+        picture = _decode(image)
+        pictures.append(
+            replace(picture, metadata=replace(picture.metadata, exif=tiff_tags.metadata_from(tags).exif))
+        )
+    return pictures
+
+
+def _open(loader: str, path: Path, **options: Any) -> pyvips.Image:
+    """Read the header. Pixels are decoded when they are asked for."""
+    source = pyvips.Source.new_from_file(os.fsencode(path))
+    return getattr(pyvips.Image, f"{loader}_source")(source, access="sequential", fail_on="error", **options)
+
+
+def _open_pages(loader: str, path: Path) -> list[pyvips.Image]:
+    # The caller limits the size. libvips' own limits refuse panoramas, and TIFFs stored as one strip.
+    first = _open(loader, path, unlimited=True)
+    count = _field(first, "n-pages", 1)
+    return (
+        [first] if count == 1 else [_open(loader, path, page=page, unlimited=True) for page in range(count)]
+    )
+
+
+def _field(image: pyvips.Image, name: str, default: Any = None) -> Any:
+    return image.get(name) if image.get_typeof(name) else default
+
+
+def _decode(image: pyvips.Image) -> Picture:
+    try:
+        converted = _to_gamma_encoded(image)
+        if converted.format not in ("uchar", "ushort", "float") or converted.bands > 4:
+            raise VarlideError(f"not a photo: {image.bands} channels of type {image.format}")
+        orientation = _field(image, "orientation", 1)
+        # Turning needs the whole picture at hand, while the loader streams it from the top.
+        pixels = (converted if orientation == 1 else converted.copy_memory().autorot()).numpy()
+    finally:
+        image.invalidate()  # drops the operations on it, and with them the decoder, from libvips' cache
+    pixels = pixels.reshape(*(image.width, image.height)[:: 1 if orientation > 4 else -1], converted.bands)
+    text = tuple(
+        (name.split("-", 3)[3], image.get(name))
+        for name in image.get_fields()
+        if name.startswith("png-comment-")
+    )
+    metadata = Metadata(
+        _field(image, "exif-data"), _field(image, "xmp-data"), _field(image, "iptc-data"), text
+    )
+    dpi = (image.xres * 25.4, image.yres * 25.4) if image.xres > 1 else None
+    picture = Picture(pixels, _field(converted, "icc-profile-data"), metadata, dpi)
+    if pixels.dtype.kind == "f":
+        picture = replace(picture, pixels=np.nan_to_num(pixels, posinf=1).clip(0))
+        if picture.pixels.max() > 1:  # only scene-linear HDR goes beyond white
+            picture = colour.from_code_points(picture, BT709, LINEAR)
+    return picture
+
+
+def _to_gamma_encoded(image: pyvips.Image) -> pyvips.Image:
+    """CMYK, Lab and linear-light files as the RGB that the model knows. Others as they are."""
+    if image.interpretation == "cmyk":
+        depth = 8 if image.format == "uchar" else 16
+        return image.icc_transform("srgb", embedded=True, input_profile="cmyk", depth=depth)
+    if image.interpretation in ("lab", "labq", "labs"):
+        converted = image.colourspace("rgb16").copy()
+        converted.remove("icc-profile-data")
+        return converted
+    return image
+
+
+def _grey_if_colourless(picture: Picture) -> Picture:
+    """WebP and AVIF decoders hand over grey as three equal channels."""
+    pixels = picture.pixels
+    if picture.icc or pixels.shape[2] < 3 or any((row[:, 1:3] != row[:, :1]).any() for row in pixels):
+        return picture
+    return replace(picture, pixels=pixels[..., 2:].copy())
