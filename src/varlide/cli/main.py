@@ -36,8 +36,6 @@ def run(arguments: Sequence[str]) -> int:
         help="Brighten, denoise and deblur night photos and clips.",
         help_format="plaintext",
         default_parameter=Parameter(negative_iterable=()),
-        result_action="return_value",
-        suppress_keyboard_interrupt=False,
     )
     wanted = [command for command in arguments[:1] if command in _COMMANDS] or list(_COMMANDS)
     for order, command in enumerate(wanted):
@@ -46,8 +44,12 @@ def run(arguments: Sequence[str]) -> int:
             function = getattr(importlib.import_module(f"varlide.cli.{name}"), name)
             app.command(function, name=command, sort_key=order)
     try:
-        return app(arguments, print_error=False, exit_on_error=False) or 0
-    except (CycloptsError, WrongCall) as error:
+        try:
+            function, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
+        except (CycloptsError, ValueError) as error:  # option groups check their values as they are built
+            raise WrongCall(error) from error
+        return function(*bound.args, **bound.kwargs) or 0
+    except WrongCall as error:
         console.print(f"varlide: {error}")
         return 2
     except (VarlideError, OSError) as error:

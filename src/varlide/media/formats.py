@@ -16,6 +16,8 @@ PICTURES = WRITABLE_PICTURES | RAW | {".mpo"}
 WRITABLE_VIDEOS = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm"})
 VIDEOS = WRITABLE_VIDEOS | {".3gp", ".avi", ".m2ts", ".mpeg", ".mpg", ".mts", ".wmv"}
 
+SYNONYMS = (JPEG, TIFF, HEIF)
+
 MAX_MEGAPIXELS = 250.0
 
 _HOUSEKEEPING = {"@eadir", "#recycle", "$recycle.bin", "__macosx", "system volume information"}

@@ -1,0 +1,62 @@
+"""Output names that mirror the inputs and never collide, on a file system that ignores case either."""
+
+import itertools
+import os
+import unicodedata
+from collections import Counter
+from pathlib import Path
+
+from varlide.media import formats
+
+
+def labels(inputs: list[Path]) -> list[Path]:
+    """Each input's name, with as many of its parent folders as tell it from the others."""
+    parts = [Path(os.path.abspath(path)).parts[1:] for path in inputs]  # noqa: PTH100 (links keep their names)
+    depths = [1] * len(inputs)
+    while True:
+        names = [Path(*path[-depth:]) for path, depth in zip(parts, depths, strict=True)]
+        counts = Counter(_key(str(name)) for name in names)
+        deeper = [
+            min(depth + (counts[_key(str(name))] > 1), len(path))
+            for path, name, depth in zip(parts, names, depths, strict=True)
+        ]
+        if deeper == depths:
+            return names
+        depths = deeper
+
+
+def output_names(names: list[str], format_suffix: str | None, compare: bool) -> list[str]:
+    """A distinct output name for each input name.
+
+    A file that keeps its suffix keeps its name. One whose new name is taken keeps its old suffix in it:
+    under --format png, a.png stays a.png and a.JPG becomes a.JPG.png.
+    """
+    suffixes = [_suffix(Path(name), format_suffix) for name in names]
+    outputs, taken = [""] * len(names), set[str]()
+    for index in sorted(range(len(names)), key=lambda index: not names[index].endswith(suffixes[index])):
+        name, suffix = names[index], suffixes[index]
+        stem = os.path.splitext(name)[0]  # noqa: PTH122 (strings keep 100,000 files quick)
+        numbered = (f"{stem}-{number}" for number in itertools.count(2))
+        for candidate in itertools.chain([stem] if name.endswith(suffix) else [stem, name], numbered):
+            output = candidate + suffix
+            keys = {_key(output), _key(comparison_name(output))} if compare else {_key(output)}
+            if taken.isdisjoint(keys):
+                taken |= keys
+                outputs[index] = output
+                break
+    return outputs
+
+
+def comparison_name(output: str) -> str:
+    return f"{output}.compare.jpg"
+
+
+def _suffix(path: Path, format_suffix: str | None) -> str:
+    """A picture format leaves videos as they are, and the other way round."""
+    if format_suffix and formats.is_video(path) == (format_suffix in formats.VIDEOS):
+        return format_suffix
+    return formats.output_suffix(path)
+
+
+def _key(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()

@@ -1,0 +1,130 @@
+"""`varlide restore`: pictures, clips and folders in, restored copies out."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from varlide.atomic import remove_leftovers
+from varlide.batch.outcome import Outcome, Summary
+from varlide.batch.plan import Job, Settings, make_plan, names_a_file
+from varlide.cli.common import (
+    DEFAULT_MODEL,
+    DEFAULT_OPTIONS,
+    ModelFlags,
+    OptionFlags,
+    WrongCall,
+    console,
+    progress_bar,
+)
+from varlide.errors import VarlideError
+from varlide.media import formats
+
+Switch = Annotated[bool, Parameter(negative=())]
+
+_WRITABLE = formats.WRITABLE_PICTURES | formats.WRITABLE_VIDEOS
+
+
+def restore(
+    inputs: list[Path],
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o")] = Path("restored"),
+    format: str | None = None,
+    overwrite: Switch = False,
+    strip_metadata: Switch = False,
+    compare: Switch = False,
+    json: Switch = False,
+    max_megapixels: Annotated[float, Parameter(validator=validators.Number(gt=0))] = formats.MAX_MEGAPIXELS,
+    ray: str | None = None,
+    options: OptionFlags = DEFAULT_OPTIONS,
+    model: ModelFlags = DEFAULT_MODEL,
+) -> int:
+    """Brighten, denoise and deblur pictures, clips and folders of them.
+
+    Parameters
+    ----------
+    inputs
+        Files and folders. Folders are searched recursively.
+    output
+        A folder that mirrors the inputs' names or, for one input file, a file name.
+    format
+        The format to write, as a suffix such as png or tif. By default the input's own.
+    overwrite
+        Redo files whose output exists. An input is never overwritten.
+    strip_metadata
+        Leave out EXIF, XMP and IPTC. The colour profile stays.
+    compare
+        Also write a before/after picture, OUTPUT.compare.jpg.
+    json
+        Print one JSON line for each file.
+    max_megapixels
+        Refuse larger pictures.
+    ray
+        Spread the files over a Ray cluster: auto, local, or HOST:PORT.
+    """
+    start = time.perf_counter()
+    format_suffix = None if format is None else "." + format.lower().removeprefix(".")
+    _check_call(inputs, output, format_suffix)
+    plan = make_plan(inputs, output, format_suffix=format_suffix, overwrite=overwrite, compare=compare)
+    if not plan.jobs and not plan.settled:
+        raise VarlideError(f"{', '.join(map(str, inputs))}: no pictures or videos found")
+    summary = Summary(plan.passed_over)
+
+    def report(outcome: Outcome) -> None:
+        summary.add(outcome)
+        if json:
+            print(outcome.to_json(), flush=True)
+        if outcome.error:
+            console.print(f"varlide: {outcome.error}")
+
+    for outcome in plan.settled:
+        report(outcome)
+    settings = Settings(options, model, strip_metadata, max_megapixels)
+    where = _run(plan.jobs, ray, settings, report) if plan.jobs else None
+    remove_leftovers(Path(path) for job in plan.jobs for path in (job.target, job.comparison) if path)
+
+    if summary.statuses != {"failed": 1} or plan.passed_over:  # a lone failure has had its line
+        ending = f" on {where}, saved to {output}" if summary.statuses["restored"] else ""
+        console.print("\n".join(summary.lines(time.perf_counter() - start)) + ending)
+    return 1 if summary.statuses["failed"] else 0
+
+
+def _run(
+    jobs: list[Job], ray: str | None, settings: Settings, report: Callable[[Outcome], None]
+) -> str | None:
+    """Run the jobs under a progress bar, and say where they ran."""
+    from varlide.batch.local import run_locally
+    from varlide.batch.worker import Worker
+
+    with progress_bar() as bar:
+        task = bar.add_task("Restoring", total=len(jobs))
+
+        def progress(files_done: float) -> None:
+            bar.update(
+                task, completed=files_done, description=f"Restoring, {int(files_done)} of {len(jobs)} done"
+            )
+
+        worker = Worker(settings)
+        run_locally(jobs, worker, report, progress)
+        return worker.device
+
+
+def _check_call(inputs: list[Path], output: Path, format_suffix: str | None) -> None:
+    if format_suffix is not None and format_suffix not in _WRITABLE:
+        raise WrongCall(f"--format takes one of {' '.join(sorted(suffix[1:] for suffix in _WRITABLE))}")
+    if names_a_file(inputs, output):
+        suffix = output.suffix.lower()
+        is_video = formats.is_video(inputs[0])
+        if suffix not in (formats.WRITABLE_VIDEOS if is_video else formats.WRITABLE_PICTURES):
+            raise WrongCall(f"{output}: a {'video' if is_video else 'picture'} cannot be written as {suffix}")
+        if format_suffix and not any(
+            {suffix, format_suffix} <= same for same in ({suffix}, *formats.SYNONYMS)
+        ):
+            raise WrongCall(f"{output} and --format {format_suffix[1:]} disagree")
+    elif output.exists() and not output.is_dir():
+        raise WrongCall(f"{output}: is a file, and these inputs need a folder")
+    elif output.is_dir() and all(path.is_dir() and path.samefile(output) for path in inputs):
+        raise WrongCall(f"{output}: is the input folder, and inputs are never overwritten")
