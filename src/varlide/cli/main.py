@@ -1,14 +1,14 @@
 """The `varlide` command. Exit status: 0 all done, 1 something failed, 2 wrong call."""
 
-import ctypes
 import importlib
 import importlib.util
-import platform
 import sys
+import warnings
 from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
+from varlide.batch.allocator import keep_freed_memory
 from varlide.cli.common import WrongCall, console
 from varlide.errors import VarlideError
 
@@ -25,7 +25,8 @@ _COMMANDS = {
 
 
 def main() -> None:
-    _keep_freed_memory()
+    keep_freed_memory()
+    warnings.filterwarnings("ignore", module="PIL")  # its remarks on odd metadata name no file
     sys.exit(run(sys.argv[1:]))
 
 
@@ -58,13 +59,3 @@ def run(arguments: Sequence[str]) -> int:
     except KeyboardInterrupt:
         console.print("varlide: interrupted")
         return 130
-
-
-def _keep_freed_memory() -> None:
-    """Have glibc reuse freed blocks. Mapping fresh pages for each tensor can cost more than filling them."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max, arena_max = -1, -4, -8  # from malloc.h
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(trim_threshold, 1 << 30)
-        mallopt(mmap_max, 0)
-        mallopt(arena_max, 1)  # what the decoder's thread frees, the network's can use

@@ -96,6 +96,7 @@ def _run(
     jobs: list[Job], ray: str | None, settings: Settings, report: Callable[[Outcome], None]
 ) -> str | None:
     """Run the jobs under a progress bar, and say where they ran."""
+    from varlide.batch.cluster import run_on_ray
     from varlide.batch.local import run_locally
     from varlide.batch.worker import Worker
 
@@ -108,6 +109,8 @@ def _run(
             )
 
         worker = Worker(settings)
+        if ray:
+            return run_on_ray(ray, jobs, worker, report, progress)
         run_locally(jobs, worker, report, progress)
         return worker.device
 

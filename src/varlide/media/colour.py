@@ -3,8 +3,10 @@
 import struct
 from dataclasses import replace
 
+import numpy as np
+
 from varlide.media.hdr import HDR_TRANSFERS, LINEAR, PQ, hdr_to_sdr
-from varlide.media.icc import SRGB_CURVE, Curve, build_profile, profile_tag
+from varlide.media.icc import SRGB_CURVE, Curve, build_profile, linear_primaries, profile_tag
 from varlide.media.picture import Picture
 from varlide.media.primaries import BT709, PRIMARIES, Chromaticities
 
@@ -30,6 +32,25 @@ def from_profile(picture: Picture) -> Picture:
     if len(code_points) == 2 and code_points[1] in HDR_TRANSFERS and picture.pixels.dtype.kind == "u":
         return from_code_points(picture, *code_points)
     return picture
+
+
+def from_linear_light(picture: Picture) -> Picture:
+    """Gamma-encode a deep picture that holds linear light, which the model would take for darkness."""
+    pixels = picture.pixels
+    is_float = pixels.dtype.kind == "f"
+    if is_float:
+        pixels = np.nan_to_num(pixels, copy=False, posinf=1).clip(0)
+    primaries = linear_primaries(picture.icc) if picture.icc and pixels.itemsize > 1 else None
+    # Without a profile, only values beyond white show that a float picture is linear.
+    if not primaries and is_float and not picture.icc and pixels.max() > 1:
+        primaries = PRIMARIES[BT709]
+    if not primaries:
+        return replace(picture, pixels=np.minimum(pixels, 1, out=pixels) if is_float else pixels)
+    # Naming sRGB's primaries leaves the picture's own untouched.
+    encoded = replace(
+        picture, pixels=hdr_to_sdr(pixels, LINEAR, BT709), icc=None, notes=("linear light gamma-encoded",)
+    )
+    return with_space(encoded, "The original's primaries with sRGB's curve", primaries, SRGB_CURVE)
 
 
 def from_png_chunks(picture: Picture, chunks: dict[bytes, bytes]) -> Picture:

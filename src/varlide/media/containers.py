@@ -1,8 +1,10 @@
-"""The few facts in PNG, WebP and AVIF containers that libvips does not report."""
+"""The few facts in PNG, WebP, AVIF and HEIF containers that their decoders do not report."""
 
 import struct
 from collections.abc import Iterator
 from pathlib import Path
+
+from varlide.errors import VarlideError
 
 _PNG_WANTED = (b"acTL", b"cHRM", b"cICP", b"gAMA", b"sRGB")
 
@@ -29,6 +31,18 @@ def webp_is_lossless(path: Path) -> bool:
             size, kind = int.from_bytes(header[4:], "little"), header[:4]
             file.seek(16 if kind == b"ANMF" else size + size % 2, 1)  # a frame holds chunks of its own
     return header.startswith(b"VP8L")
+
+
+def check_boxes_are_whole(path: Path) -> None:
+    """libheif fills in the missing tiles of a truncated HEIF or AVIF without a word."""
+    end, at = path.stat().st_size, 0
+    with path.open("rb") as file:
+        while len(header := file.read(16)) == 16:
+            size, kind, long_size = struct.unpack(">I4sQ", header)
+            at += max(long_size if size == 1 else size or end - at, 8)
+            if at > end and kind in (b"meta", b"mdat"):  # some phones append data that is no box
+                raise VarlideError("the file is truncated")
+            file.seek(min(at, end))
 
 
 def avif_code_points(path: Path) -> tuple[int, int] | None:

@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 
+from varlide.media.picture import full_scale
 from varlide.media.primaries import BT709, BT2020, PRIMARIES, rgb_to_xyz
 
 # Transfer characteristics, as ITU-T H.273 and FFmpeg number them.
@@ -30,7 +31,8 @@ def hdr_to_sdr(pixels: np.ndarray, transfer: int, primaries: int = BT2020) -> np
     to_srgb = np.linalg.solve(rgb_to_xyz(PRIMARIES[BT709]), to_xyz)
     colours = 3 if pixels.shape[2] >= 3 else 1
     luminance, mix = (to_xyz[1], to_srgb) if colours == 3 else (np.ones(1), np.eye(1))
-    top = 1 if pixels.dtype.kind == "f" else int(np.iinfo(pixels.dtype).max)
+    top = full_scale(pixels.dtype)
+    beyond_white = transfer != LINEAR or pixels.max() > top
 
     flat = pixels.reshape(-1, pixels.shape[2])
     result = np.empty(flat.shape, np.uint16)
@@ -42,7 +44,8 @@ def hdr_to_sdr(pixels: np.ndarray, transfer: int, primaries: int = BT2020) -> np
             light *= (luminance.astype(np.float32) @ light) ** (_HLG_GAMMA - 1) * (
                 _HLG_PEAK_NITS / _WHITE_NITS
             )
-        light = _roll_off(np.maximum(mix.astype(np.float32) @ light, 0))
+        light = np.maximum(mix.astype(np.float32) @ light, 0)
+        light = _roll_off(light) if beyond_white else np.minimum(light, 1)
         encoded = np.where(light > 0.0031308, 1.055 * light ** (1 / 2.4) - 0.055, 12.92 * light)
         result[band, :colours] = (encoded * 65535 + 0.5).T
         result[band, colours:] = flat[band, colours:].clip(0, top) * (65535 / top) + 0.5

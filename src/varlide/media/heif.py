@@ -8,7 +8,7 @@ import numpy as np
 
 from varlide.errors import import_extra
 from varlide.media import colour
-from varlide.media.picture import Metadata, Picture, check_size, to_depth
+from varlide.media.picture import Metadata, Picture, check_size, grey_if_colourless, to_depth
 
 _TILE = 1024  # a grid, as cameras write it, keeps the encoder's memory small
 
@@ -48,6 +48,7 @@ def _decode(image: Any) -> Picture:
         lossless=False,
         notes=("gain map or other embedded pictures left out",) if has_extras else (),
     )
+    picture = grey_if_colourless(picture)
     if nclx := info.get("nclx_profile"):
         return colour.from_code_points(picture, nclx["color_primaries"], nclx["transfer_characteristics"])
     return picture

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from varlide.media.primaries import Chromaticities, rgb_to_xyz
+from varlide.media.primaries import BT709, PRIMARIES, Chromaticities, rgb_to_xyz
 
 # A curve is a plain gamma, or the five parameters g, a, b, c, d of ICC.1's parametric curve of type 3.
 Curve = tuple[float, ...]
@@ -49,6 +49,20 @@ def profile_tag(profile: bytes, signature: bytes) -> bytes:
         if found == signature:
             return profile[start : start + size]
     return b""
+
+
+def linear_primaries(profile: bytes) -> Chromaticities | None:
+    """The primaries of a profile whose curve is a straight line, as editors embed in deep TIFFs."""
+    tone = profile_tag(profile, b"gTRC") or profile_tag(profile, b"kTRC")
+    straight_table = tone[:4] == b"curv" and tone[8:14] in (bytes(4), b"\0\0\0\1\1\0")
+    if not straight_table and (tone[:4], tone[12:16]) != (b"para", _fixed([1])):
+        return None
+    colourants = b"".join(profile_tag(profile, channel + b"XYZ")[8:20] for channel in (b"r", b"g", b"b"))
+    if len(colourants) != 36:
+        return PRIMARIES[BT709]
+    xyz = np.frombuffer(colourants, ">i4").reshape(3, 3).astype(float)
+    xyz = np.vstack([xyz, xyz.sum(axis=0)])
+    return tuple((xyz[:, :2] / xyz.sum(axis=1, keepdims=True)).ravel())
 
 
 def _fixed(numbers: Sequence[float] | np.ndarray) -> bytes:

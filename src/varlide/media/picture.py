@@ -1,7 +1,7 @@
 """A decoded picture, and what every decoder and encoder needs to know about it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -49,6 +49,15 @@ def check_size(sizes: Iterable[tuple[int, int]], max_megapixels: float) -> None:
         raise VarlideError(
             f"{megapixels:.4g} megapixels, over the limit of {max_megapixels:g} (see --max-megapixels)"
         )
+
+
+def grey_if_colourless(picture: Picture) -> Picture:
+    """WebP, AVIF and HEIF decoders may hand over grey as three equal channels."""
+    pixels = picture.pixels
+    has_rgb_profile = picture.icc and picture.icc[16:20] != b"GRAY"
+    if has_rgb_profile or pixels.shape[2] < 3 or any((row[:, 1:3] != row[:, :1]).any() for row in pixels):
+        return picture
+    return replace(picture, pixels=pixels[..., 2:].copy())
 
 
 def full_scale(dtype: DTypeLike) -> int:

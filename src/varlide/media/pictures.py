@@ -1,5 +1,6 @@
 """Reading and writing pictures of any format, with their depth, colours and metadata."""
 
+import re
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,7 +12,17 @@ import pyvips
 
 from varlide.atomic import atomic_path
 from varlide.errors import VarlideError
-from varlide.media import colour, formats, heif, pillow_frames, raw, tiff_tags, vips_read, vips_write
+from varlide.media import (
+    colour,
+    containers,
+    formats,
+    heif,
+    pillow_frames,
+    raw,
+    tiff_tags,
+    vips_read,
+    vips_write,
+)
 from varlide.media.formats import MAX_MEGAPIXELS
 from varlide.media.metadata import refreshed
 from varlide.media.picture import Metadata, Picture
@@ -40,7 +51,7 @@ def read_picture(path: Path, *, max_megapixels: float = MAX_MEGAPIXELS) -> Pictu
 def read_pages(path: Path, *, max_megapixels: float = MAX_MEGAPIXELS) -> list[Picture]:
     """Decode every page or frame of a file. The size limit is on their sum."""
     path = Path(path)
-    with _errors_naming(path):
+    with _errors_naming(path, "truncated, damaged or of an unsupported kind"):
         return [colour.from_profile(page) for page in _reader(path)(path, max_megapixels)]
 
 
@@ -52,7 +63,7 @@ def write_picture(picture: Picture, path: Path, *, strip_metadata: bool = False)
 def write_pages(pages: list[Picture], path: Path, *, strip_metadata: bool = False) -> None:
     """Save pages or frames as one file. The colour profile stays even when metadata is stripped."""
     path = Path(path)
-    with _errors_naming(path):
+    with _errors_naming(path, "could not be encoded"):
         pages = [
             replace(
                 page,
@@ -87,9 +98,10 @@ def _reader(path: Path) -> Callable[[Path, float], list[Picture]]:
         return partial(pillow_frames.read_frames, "BMP")
     if head[8:12] == b"WEBP":
         return vips_read.read_webp
-    if head[4:12] == b"ftypavis":
-        return partial(pillow_frames.read_frames, "AVIF")
     if head[4:8] == b"ftyp":
+        containers.check_boxes_are_whole(path)
+        if head[8:12] == b"avis":
+            return partial(pillow_frames.read_frames, "AVIF")
         return vips_read.read_avif if b"avif" in head else heif.read_heif
     raise VarlideError("not a picture in a known format" if head else "the file is empty")
 
@@ -109,13 +121,14 @@ def _encode(pages: list[Picture], suffix: str) -> bytes:
 
 
 @contextmanager
-def _errors_naming(path: Path) -> Iterator[None]:
+def _errors_naming(path: Path, codec_failure: str) -> Iterator[None]:
     """Whatever a codec raises about a file, as one line that names the file."""
     try:
         yield
     except pyvips.Error as error:
-        lines = error.detail.strip().splitlines() or [error.message]
-        raise VarlideError(f"{path}: {lines[-1]}") from error
+        # libvips keeps one log of errors for the whole process, so the last lines are ours, if any are left.
+        lines = re.findall(r"^\w+: (?!load error|bad seek)(.+)", error.detail, re.MULTILINE)
+        raise VarlideError(f"{path}: {codec_failure}" + (f" ({lines[-1]})" if lines else "")) from error
     except (
         VarlideError,
         OSError,

@@ -5,10 +5,12 @@ import struct
 from collections.abc import Iterator
 from typing import IO, Any
 
+import numpy as np
 from PIL import Image
 from PIL.ExifTags import IFD, Base
 from PIL.TiffImagePlugin import ImageFileDirectory_v2 as Directory
 
+from varlide.errors import VarlideError
 from varlide.media.metadata import EXIF_HEADER
 from varlide.media.picture import Metadata, Picture
 
@@ -28,7 +30,9 @@ _BYTE, _UNDEFINED = 1, 7
 def read_directories(file: IO[bytes]) -> Iterator[Tags]:
     """Each page's tags, with the EXIF and GPS directories nested in them."""
     header = file.read(8)
-    if b"+" in header[:4]:
+    if header.startswith(b"MM\0+"):  # Pillow cannot parse a big-endian BigTIFF
+        return
+    if header.startswith(b"II+"):
         header += file.read(8)
 
     def load(offset: int, group: int | None = None) -> tuple[Tags, int]:
@@ -50,6 +54,15 @@ def read_directories(file: IO[bytes]) -> Iterator[Tags]:
         seen.add(offset)
         tags, offset = load(offset)
         yield tags
+
+
+def check_pages_are_whole(directories: list[Tags], file_size: int) -> None:
+    """libvips takes missing tiles as black, and missing pages as the end."""
+    for tags in directories:
+        starts = tags.get(Base.TileOffsets) or tags.get(Base.StripOffsets)
+        sizes = tags.get(Base.TileByteCounts) or tags.get(Base.StripByteCounts) or 0
+        if not starts or np.add(starts, sizes).max() > file_size:
+            raise VarlideError("the file is truncated")
 
 
 def metadata_from(tags: Tags) -> Metadata:

@@ -9,14 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyvips
 from PIL.ExifTags import Base
 
 from varlide.errors import VarlideError
 from varlide.media import colour, containers, pillow_frames, tiff_tags
-from varlide.media.hdr import LINEAR
-from varlide.media.picture import Metadata, Picture, check_size
+from varlide.media.picture import Metadata, Picture, check_size, grey_if_colourless
 from varlide.media.primaries import ADOBE_RGB, BT709
 
 _EXTRAS = {
@@ -55,7 +53,7 @@ def read_webp(path: Path, max_megapixels: float) -> list[Picture]:
     animated = _field(image, "n-pages", 1) > 1
     pages = pillow_frames.read_frames("WEBP", path, max_megapixels) if animated else [_decode(image)]
     lossless = containers.webp_is_lossless(path)
-    return [replace(_grey_if_colourless(page), lossless=lossless) for page in pages]
+    return [replace(grey_if_colourless(page), lossless=lossless) for page in pages]
 
 
 def read_avif(path: Path, max_megapixels: float) -> list[Picture]:
@@ -63,16 +61,17 @@ def read_avif(path: Path, max_megapixels: float) -> list[Picture]:
     check_size([(image.width, image.height) for image in images], max_megapixels)
     code_points = containers.avif_code_points(path) or (BT709, 13)
     pages = [
-        replace(_grey_if_colourless(_decode(image)), bits=image.get("bits-per-sample"), lossless=False)
+        replace(grey_if_colourless(_decode(image)), bits=image.get("bits-per-sample"), lossless=False)
         for image in images
     ]
     return [colour.from_code_points(page, *code_points) for page in pages]
 
 
 def read_tiff(path: Path, max_megapixels: float) -> list[Picture]:
-    images = _open_pages("tiffload", path)
     with path.open("rb") as file:
         directories = list(tiff_tags.read_directories(file))
+    tiff_tags.check_pages_are_whole(directories, path.stat().st_size)
+    images = _open_pages("tiffload", path)
     directories += [{}] * (len(images) - len(directories))
     pages = list(zip(images, directories, strict=False))
     # Scanners add a thumbnail as a page marked "reduced resolution".
@@ -108,7 +107,7 @@ def _field(image: pyvips.Image, name: str, default: Any = None) -> Any:
 
 def _decode(image: pyvips.Image) -> Picture:
     try:
-        converted = _to_gamma_encoded(image)
+        converted = _to_rgb(image)
         if converted.format not in ("uchar", "ushort", "float") or converted.bands > 4:
             raise VarlideError(f"not a photo: {image.bands} channels of type {image.format}")
         orientation = _field(image, "orientation", 1)
@@ -126,16 +125,11 @@ def _decode(image: pyvips.Image) -> Picture:
         _field(image, "exif-data"), _field(image, "xmp-data"), _field(image, "iptc-data"), text
     )
     dpi = (image.xres * 25.4, image.yres * 25.4) if image.xres > 1 else None
-    picture = Picture(pixels, _field(converted, "icc-profile-data"), metadata, dpi)
-    if pixels.dtype.kind == "f":
-        picture = replace(picture, pixels=np.nan_to_num(pixels, posinf=1).clip(0))
-        if picture.pixels.max() > 1:  # only scene-linear HDR goes beyond white
-            picture = colour.from_code_points(picture, BT709, LINEAR)
-    return picture
+    return colour.from_linear_light(Picture(pixels, _field(converted, "icc-profile-data"), metadata, dpi))
 
 
-def _to_gamma_encoded(image: pyvips.Image) -> pyvips.Image:
-    """CMYK, Lab and linear-light files as the RGB that the model knows. Others as they are."""
+def _to_rgb(image: pyvips.Image) -> pyvips.Image:
+    """CMYK and Lab as sRGB. Others as they are."""
     if image.interpretation == "cmyk":
         depth = 8 if image.format == "uchar" else 16
         return image.icc_transform("srgb", embedded=True, input_profile="cmyk", depth=depth)
@@ -144,11 +138,3 @@ def _to_gamma_encoded(image: pyvips.Image) -> pyvips.Image:
         converted.remove("icc-profile-data")
         return converted
     return image
-
-
-def _grey_if_colourless(picture: Picture) -> Picture:
-    """WebP and AVIF decoders hand over grey as three equal channels."""
-    pixels = picture.pixels
-    if picture.icc or pixels.shape[2] < 3 or any((row[:, 1:3] != row[:, :1]).any() for row in pixels):
-        return picture
-    return replace(picture, pixels=pixels[..., 2:].copy())

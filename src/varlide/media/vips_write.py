@@ -1,12 +1,13 @@
 """Encoding JPEG, PNG, TIFF, WebP and AVIF with libvips."""
 
 import struct
+import zlib
 
 import numpy as np
 import pyvips
 
 from varlide.errors import VarlideError
-from varlide.media.metadata import photoshop_resource
+from varlide.media.metadata import EXIF_HEADER, photoshop_resource
 from varlide.media.picture import Metadata, Picture, to_depth
 from varlide.media.tiff_tags import join_pages
 
@@ -23,13 +24,21 @@ def encode_jpeg(picture: Picture) -> bytes:
         _jpeg_segment(b"\xff\xe1", "XMP", metadata.xmp and b"http://ns.adobe.com/xap/1.0/\0" + metadata.xmp),
         _jpeg_segment(b"\xff\xed", "IPTC", metadata.iptc and photoshop_resource(metadata.iptc)),
     ]
-    return b"".join([encoded[:2], *segments, encoded[2:]])
+    return _insert(encoded, 20 if encoded[6:10] == b"JFIF" else 2, segments)
 
 
 def encode_png(picture: Picture) -> bytes:
     image = _wrap(picture, _integers(picture.pixels))
     # For photos the filter matters to the size, and harder compression only to the time.
-    return image.pngsave_buffer(compression=2, filter="paeth", keep=_attach(image, picture.metadata))
+    encoded = image.pngsave_buffer(compression=2, filter="paeth", keep=_KEEP.ICC)
+    # libvips would leave out the XMP, and cut keywords at their first space.
+    metadata = picture.metadata
+    texts = [(keyword, value.encode()) for keyword, value in metadata.text]
+    texts += [("XML:com.adobe.xmp", metadata.xmp)] if metadata.xmp else []
+    chunks = [b"iTXt" + keyword.encode("latin-1", "replace") + bytes(5) + value for keyword, value in texts]
+    chunks += [b"eXIf" + metadata.exif.removeprefix(EXIF_HEADER)] if metadata.exif else []
+    framed = [(len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks]
+    return _insert(encoded, 33, framed)  # after the signature and IHDR
 
 
 def encode_webp(picture: Picture) -> bytes:
@@ -73,14 +82,16 @@ def _wrap(picture: Picture, pixels: np.ndarray) -> pyvips.Image:
 
 def _attach(image: pyvips.Image, metadata: Metadata) -> int:
     """Put metadata on the image and return the flags that save it. libvips makes up EXIF where it may."""
-    keep = _KEEP.ICC | _KEEP.OTHER
+    keep = _KEEP.ICC
     for name, data, flag in (("exif-data", metadata.exif, _KEEP.EXIF), ("xmp-data", metadata.xmp, _KEEP.XMP)):
         if data:
             image.set_type(pyvips.GValue.blob_type, name, data)
             keep |= flag
-    for index, (keyword, value) in enumerate(metadata.text):
-        image.set_type(pyvips.GValue.refstr_type, f"png-comment-{index}-{keyword}", value)
     return keep
+
+
+def _insert(encoded: bytes, at: int, parts: list[bytes]) -> bytes:
+    return b"".join([encoded[:at], *parts, memoryview(encoded)[at:]])
 
 
 def _jpeg_segment(marker: bytes, name: str, data: bytes | None) -> bytes:
