@@ -10,6 +10,7 @@ from varlide.models.layers import Residual, conv, silent
 from varlide.models.precision import Precision
 from varlide.ops.colour import luma
 from varlide.ops.deconvolution import (
+    CELL,
     REACH,
     SKIRT,
     WINDOW,
@@ -20,21 +21,28 @@ from varlide.ops.deconvolution import (
     wiener_change,
 )
 from varlide.ops.fourier import frequencies
+from varlide.ops.tiling import Box
 
 CONTEXT = 4
 """How many cells away a pixel can change a cell's estimate."""
 
+TOE = 0.4
 LAGS = (REACH + SKIRT + 1, 2 * REACH + SKIRT + 1)
 COARSE = (16, LAGS[0] // 4, LAGS[1] // 4)
 
 
 class BlurField(NamedTuple):
     correction: Tensor
-    """What deconvolution adds to the half-size picture."""
+    """What deconvolution adds to the half-size picture: gently to RGB, then boldly to luma."""
     embedding: Tensor
     """N×C×rows×columns: each cell's blur, as the backbone reads it."""
-    logits: Tensor
-    """N×rows×columns×candidates: the belief in each straight motion."""
+    axis: Tensor
+    """N×2×rows×columns: each cell's likeliest motion in pixels, with its angle doubled."""
+
+    def cut(self, cells: Box) -> "BlurField":
+        return BlurField(
+            cells.enlarged(CELL).cut(self.correction), cells.cut(self.embedding), cells.cut(self.axis)
+        )
 
 
 class BlurEstimator(nn.Module):
@@ -44,7 +52,7 @@ class BlurEstimator(nn.Module):
     """
 
     responses: Tensor
-    lengths: Tensor
+    axes: Tensor
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -60,10 +68,11 @@ class BlurEstimator(nn.Module):
         )
         self.up = nn.Sequential(Residual(32), nn.ConvTranspose2d(32, 16, 2, 2))
         self.vote = conv(16, 1)
-        self.noise = silent(nn.Linear(width, 3))
-        self.toe = nn.Parameter(torch.tensor(-1.5))
+        self.noise = silent(nn.Linear(width, 6))
         self.register_buffer("responses", motion_responses(), persistent=False)
-        self.register_buffer("lengths", torch.hypot(*candidate_motions()), persistent=False)
+        down, across = candidate_motions()
+        axes = torch.polar(2 * torch.hypot(down, across), 2 * torch.atan2(down, across))
+        self.register_buffer("axes", torch.view_as_real(axes), persistent=False)
 
     def _believe(self, evidence: Tensor) -> tuple[Tensor, Tensor]:
         grid = evidence.shape[:3]
@@ -80,8 +89,22 @@ class BlurEstimator(nn.Module):
         logits = self.vote((fine + self.up(middle)).relu_())[:, 0, SKIRT:, :-SKIRT]
         return embedding, 3 * logits.flatten(1).unflatten(0, grid).float()
 
-    def forward(self, half: Tensor, precision: Precision) -> BlurField:
-        """`half` is the toned picture at half size; its sides are multiples of a cell."""
+    def _deconvolve(self, half: Tensor, mean: Tensor, mean_square: Tensor, embedding: Tensor) -> Tensor:
+        radius = torch.hypot(*frequencies(WINDOW, WINDOW, half.device)).flatten() * 4
+        shapes = torch.stack([0.1 * torch.ones_like(radius), radius, radius**3])
+        gentle, bold = self.noise(embedding.permute(0, 2, 3, 1)).chunk(2, dim=-1)
+        noise = torch.stack([gentle - 3, bold - 5.5], dim=1).clamp(-9, 3).exp() @ shapes + 1e-4
+        change = wiener_change(mean[:, None], mean_square[:, None], noise) * (radius > 0)
+        gentle, bold = change.unflatten(-1, (WINDOW, -1)).unbind(1)
+        # Blur adds up in linear light. The toe keeps a lamp's ringing from swamping the shadows.
+        lifted = half + TOE
+        light = lifted.square()
+        added = torch.cat([filter_cells(light, gentle), filter_cells(luma(light), bold)], dim=1)
+        return (added / (2 * torch.cat([lifted, luma(lifted)], dim=1))).clamp(-1, 1)
+
+    def forward(self, half: Tensor, precision: Precision) -> tuple[BlurField, Tensor]:
+        """The field of a toned half-size picture whose sides are multiples of a cell, and the logits
+        of each cell's belief, N×rows×columns×candidates."""
         with torch.no_grad():
             evidence = blur_evidence(luma(half))
         with precision.fast():
@@ -91,19 +114,10 @@ class BlurEstimator(nn.Module):
             belief = belief * (belief > 1e-9)
             mean, mean_square = belief @ self.responses, belief @ self.responses.square()
 
-        radius = torch.hypot(*frequencies(WINDOW, WINDOW, half.device)).flatten() * 4
-        levels = (self.noise(embedding.permute(0, 2, 3, 1)) - 4.5).clamp(-10, 3).exp()
-        noise = levels @ torch.stack([0.1 * torch.ones_like(radius), radius, radius**3]) + 1e-4
-        change = wiener_change(mean.float(), mean_square.float(), noise) * (radius > 0)
-
-        # Blur adds up in linear light. The toe keeps a lamp's ringing from swamping the shadows.
-        toe = self.toe.exp()
-        light = (half + toe).square()
-        sharper = light + filter_cells(light, change.unflatten(-1, (WINDOW, -1)))
-        floor = toe.square()
-        encoded = sharper.maximum(floor).sqrt() - toe + (sharper - floor).clamp(max=0) / (2 * toe)
-        return BlurField(encoded.clamp(-0.5, 1.5) - half, embedding, logits)
+        correction = self._deconvolve(half, mean.float(), mean_square.float(), embedding)
+        sharpened = (2 * logits.detach()).softmax(-1)
+        return BlurField(correction, embedding, (sharpened @ self.axes).permute(0, 3, 1, 2)), logits
 
     def share_longer(self, logits: Tensor, length: float) -> Tensor:
-        """N×1×rows×columns: the belief that a cell's motion exceeds `length` half-size pixels."""
-        return (logits.softmax(-1) @ (self.lengths > length).float())[:, None]
+        """N×1×rows×columns: the belief that a cell's motion exceeds `length` pixels."""
+        return (logits.softmax(-1) @ (self.axes.norm(dim=1) > length).float())[:, None]

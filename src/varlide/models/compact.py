@@ -8,8 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from varlide.models.blur import BlurField
 from varlide.models.layers import conv, silent, stack
 from varlide.models.quantiser import QuantiserConfig
+from varlide.models.streaks import AlongMotion, tap_grid
 from varlide.models.tokenizer import Tokenizer
 from varlide.models.transformer import Prediction, Transformer, TransformerConfig
 from varlide.ops.tiling import Box, from_windows, pad_to_multiple, to_windows
@@ -44,13 +46,14 @@ class Compact(nn.Module):
         widths, width, channels = config.widths, config.transformer.width, config.quantiser.channels
         self.window = config.quantiser.sides[-1]
         self.downs = nn.ModuleList(
-            [conv(15, widths[0]), *(nn.Conv2d(fine, coarse, 2, 2) for fine, coarse in pairwise(widths))]
+            [conv(16, widths[0]), *(nn.Conv2d(fine, coarse, 2, 2) for fine, coarse in pairwise(widths))]
         )
         self.encoders = nn.ModuleList(
             stack(size, depth, gated=level > 1)
             for level, (size, depth) in enumerate(zip(widths, config.encoder_depths, strict=True))
         )
         self.read_blur = nn.Conv2d(config.blur_width, widths[2], 1)
+        self.along_down, self.along_up = AlongMotion(widths[1]), AlongMotion(widths[1])
         self.to_prefix = nn.Conv2d(widths[3], width, 1)
         self.to_start = nn.Linear(width, width)
         self.tokenizer = Tokenizer(config.quantiser)
@@ -67,13 +70,17 @@ class Compact(nn.Module):
         self.ups = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, 2) for fine, coarse in pairwise(widths))
         self.head = silent(conv(widths[0], 24))
 
-    def _encode(self, picture: Tensor, correction: Tensor, blur: Tensor) -> list[Tensor]:
-        views = torch.cat([functional.pixel_unshuffle(4 * picture - 2, 2), 4 * correction], dim=1)
+    def _encode(self, picture: Tensor, blur: BlurField, taps: Tensor) -> list[Tensor]:
+        views = torch.cat([functional.pixel_unshuffle(4 * picture - 2, 2), 4 * blur.correction], dim=1)
         features, levels = views.contiguous(memory_format=torch.channels_last), []
         for level, (down, encoder) in enumerate(zip(self.downs, self.encoders, strict=True)):
             features = down(features)
+            if level == 1:
+                features = self.along_down(features, taps)
             if level == 2:
-                told = functional.interpolate(self.read_blur(blur), features.shape[2:], mode="bilinear")
+                told = functional.interpolate(
+                    self.read_blur(blur.embedding), features.shape[2:], mode="bilinear"
+                )
                 features = features + told.to(features.dtype)
             features = encoder(features)
             levels.append(features)
@@ -88,11 +95,10 @@ class Compact(nn.Module):
         expected = logits.softmax(-1) @ codebook.weight
         return codes + (expected - expected.detach())
 
-    def forward(
-        self, picture: Tensor, correction: Tensor, blur: Tensor, tokens: list[Tensor] | None = None
-    ) -> Restored:
+    def forward(self, picture: Tensor, blur: BlurField, tokens: list[Tensor] | None = None) -> Restored:
         """Restore a toned picture, given its blur field. `tokens` replace the predicted ones."""
-        *skips, coarsest = self._encode(picture, correction, blur)
+        taps = tap_grid(blur.axis, picture.shape[2] // 4, picture.shape[3] // 4, stride=4)
+        *skips, coarsest = self._encode(picture, blur, taps)
         grid = pad_to_multiple(self.to_prefix(coarsest), self.window)
         prefix = to_windows(grid, self.window)
         start, quantiser = self.to_start(prefix.mean(1)), self.tokenizer.quantiser
@@ -106,7 +112,8 @@ class Compact(nn.Module):
         merged = self.from_latent(latent) + self.from_hidden(hidden)
         features = self.decoders[3](Box.of(coarsest).cut(from_windows(merged, *grid.shape[2:])))
         for level in (2, 1, 0):
-            features = self.decoders[level](self.ups[level](features) + skips[level])
+            features = self.ups[level](features) + skips[level]
+            features = self.decoders[level](self.along_up(features, taps) if level == 1 else features)
         changes = functional.pixel_shuffle(self.head(features), 2).contiguous()
         denoised = torch.add(picture, changes[:, :3], alpha=0.25)
         return Restored(torch.add(picture, changes[:, 3:], alpha=0.25), denoised, prediction, latent)

@@ -17,6 +17,7 @@ OVERVIEW = 128
 KNOTS = 12
 ROWS = 5
 LOCAL_RANGE = 0.4
+CAMERA_PACE = 10
 RANKS = 13
 BLACK = 1 / 1024
 
@@ -76,6 +77,8 @@ class Vicm(nn.Module):
         self.estimator = MapEstimator(10, 4 * RANKS + 1, width, 1)
         summary = self.estimator.summary_size
         self.shape = silent(nn.Linear(summary, 3 * KNOTS + STEPS + 1))
+        # One camera's own cast and tone curve. Only `varlide adapt` moves it from zero.
+        self.camera = nn.Parameter(torch.zeros(3, KNOTS))
         self.theta = nn.Sequential(nn.Linear(summary + 1, 32), nn.SiLU(), nn.Linear(32, 2))
 
     def forward(self, overview: Tensor, visibility: Tensor, steps: Tensor | None = None) -> Curves:
@@ -89,7 +92,7 @@ class Vicm(nn.Module):
         knots, by_step, saturation = self.shape(summary).split([3 * KNOTS, STEPS, 1], dim=1)
         knots = knots.unflatten(1, (3, KNOTS))
         levels = ramp(overview.device)
-        by_level = (knots[:, :1] + casts @ knots[:, 1:]) @ _knot_weights(levels)
+        by_level = (knots[:, :1] + casts @ knots[:, 1:] + CAMERA_PACE * self.camera) @ _knot_weights(levels)
         by_row = torch.linspace(-LOCAL_RANGE, LOCAL_RANGE, ROWS, device=overview.device)[:, None]
         maps = (0.5 + by_step[..., None, None, None] + by_level[:, None, :, None] + by_row).tanh()
         curves = _rising(iterate(levels, maps, count))

@@ -28,7 +28,7 @@ def trim(values: Tensor, gain: Tensor) -> Tensor:
     return gain * values / (1 + (gain - 1) * values)
 
 
-def solve_trim(picture: Tensor, mean: Tensor) -> Tensor:
+def solve_trim(picture: Tensor, mean: Tensor | float) -> Tensor:
     """The gain, N×1×1×1, with which `trim` brings each picture to `mean`, as far as 64 times can."""
     gain = torch.ones_like(picture[:, :1, :1, :1])
     for _ in range(8):

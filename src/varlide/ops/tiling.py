@@ -1,6 +1,7 @@
 """Rectangles, the fixed tile grid, and padding."""
 
 import math
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -73,6 +74,26 @@ def tiles(whole: Box, side: int, unit: int) -> list[Box]:
         for top, bottom in pairwise(cuts(whole.height))
         for left, right in pairwise(cuts(whole.width))
     ]
+
+
+def assemble(whole: Box, parts: Iterable[tuple[Box, list[Tensor]]]) -> list[Tensor]:
+    """Join maps from their parts as these arrive. A map may be a whole number of times finer than the boxes."""
+    maps: list[Tensor] = []
+    for box, pieces in parts:
+        if (box.width, box.height) == (whole.width, whole.height):
+            return pieces
+        factors = [piece.shape[-1] // box.width for piece in pieces]
+        maps = maps or [
+            piece.new_empty(*piece.shape[:2], whole.height * factor, whole.width * factor)
+            for piece, factor in zip(pieces, factors, strict=True)
+        ]
+        for joined, piece, factor in zip(maps, pieces, factors, strict=True):
+            box.enlarged(factor).cut(joined).copy_(piece)
+    return maps
+
+
+def by_tiles(whole: Box, side: int, make: Callable[[Box], list[Tensor]]) -> list[Tensor]:
+    return assemble(whole, ((box, make(box)) for box in tiles(whole, side, 1)))
 
 
 def pad_to_multiple(picture: Tensor, unit: int) -> Tensor:

@@ -32,7 +32,7 @@ class Tone(NamedTuple):
         levels = ramp(self.lift.device)
         return self._replace(lift=trim(levels + self.lift, gain) - levels)
 
-    def aimed(self, overview: Tensor, mean: Tensor) -> "Tone":
+    def aimed(self, overview: Tensor, mean: float) -> "Tone":
         """These curves, trimmed until `overview` comes out at `mean`."""
         return self.trimmed(solve_trim(apply_tone(overview, self), mean))
 

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -28,8 +29,9 @@ class Corpus:
 
     def with_charts(self, share: float = 0.15) -> "Corpus":
         """This corpus and `share` as many drawn charts."""
-        chance = random.Random(0)
-        charts = [chart(chance.choice(self.photos), chance) for _ in range(round(share * len(self.photos)))]
+        backdrops = random.Random(0).choices(self.photos, k=round(share * len(self.photos)))
+        with ThreadPoolExecutor() as pool:
+            charts = list(pool.map(chart, backdrops, map(random.Random, range(len(backdrops)))))
         return Corpus([*self.photos, *charts], self.device)
 
     def shrunk(self, side: int) -> "Corpus":

@@ -60,6 +60,7 @@ def start_accelerator(device: str | None = None) -> "Accelerator":
 
 
 @torch.no_grad()
+@torch.compiler.set_stance("force_eager")
 def validate(objective: Objective, batches: int, sheet: Path | None = None) -> dict[str, float]:
     """Mean figures over batches that are the same every time. `sheet` gets the first one's pictures."""
     totals: dict[str, float] = {}

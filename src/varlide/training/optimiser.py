@@ -46,21 +46,20 @@ class Optimiser:
 
     @torch.no_grad()
     def step(self) -> None:
-        gradients = [parameter.grad for parameter in self.parameters if parameter.grad is not None]
-        nn.utils.clip_grad_norm_(self.parameters, 1.0)
-        for gradient in gradients:
-            gradient.nan_to_num_(0, 0, 0)  # one bad batch must not end a long run
+        # One bad batch must not end a long run: fused Adam skips a step for which this is set.
+        norm = nn.utils.clip_grad_norm_(self.parameters, 1.0)
+        self.adam.found_inf = (~norm.isfinite()).float()  # type: ignore[attr-defined]
         self.adam.step()
         for group, momentum in zip(self.groups, self.momenta, strict=True):
             gradient = torch.stack([weight.grad for weight in group]).flatten(2)  # type: ignore[misc]
+            gradient.nan_to_num_(0, 0, 0)
             momentum.lerp_(gradient, 1 - MOMENTUM)
             update = orthogonalise(gradient.lerp_(momentum, MOMENTUM)) * (
                 0.2 * max(momentum.shape[1:]) ** 0.5
             )
             weights = torch.stack(group)
             weights -= self.rate * update.reshape(weights.shape).add(weights, alpha=MATRIX_DECAY)
-            for weight, new in zip(group, weights, strict=True):
-                weight.copy_(new)
+            torch._foreach_copy_(group, weights.unbind())
 
     def state_dict(self) -> dict[str, Any]:
         return {"adam": self.adam.state_dict()["state"], "momenta": self.momenta}

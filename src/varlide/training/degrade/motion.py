@@ -12,7 +12,7 @@ MARGIN = 16
 """Scenes are this much larger all round than their pictures, so that blur brings in unseen things."""
 
 MOMENTS = 24
-LONGEST = 54.0
+LONGEST = 46.0
 MOVING_SHARE = 0.4
 
 
@@ -38,7 +38,7 @@ def _paths(dice: Dice) -> tuple[Tensor, Tensor]:
 def _lengths(dice: Dice, share: float) -> Tensor:
     """Motion vectors in pixels, N×2×1×1. Hand-held cameras pan more often than they tilt."""
     angle = torch.where(dice.chance(0.25), dice.normal(0.25), dice.uniform(0, 2 * math.pi))
-    length = (1.5 + LONGEST * dice.uniform() ** 1.9) * dice.chance(share)
+    length = (1.5 + LONGEST * dice.uniform() ** 1.6) * dice.chance(share)
     return length * torch.cat([angle.cos(), angle.sin()], dim=1)
 
 

@@ -1,7 +1,6 @@
 """Noise, rounding and JPEG."""
 
 import math
-from functools import cache
 
 import torch
 from torch import Tensor
@@ -40,7 +39,6 @@ def add_noise(pixels: Tensor, chosen: Tensor, strength: float = 1.0) -> Tensor:
     return torch.where(dice.chance(0.7), physical, pixels + grain * spread).clamp(0, 1)
 
 
-@cache
 def _jpeg_constants(device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
     """The 8-point DCT, and smooth stand-ins for the usual luma and chroma tables at quality 50."""
     index = torch.arange(8.0, device=device)

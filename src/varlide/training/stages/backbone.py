@@ -1,5 +1,6 @@
 """The blur estimator and the backbone learn to undo the degradation model, behind the real curves."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from varlide.evaluation.metrics import psnr
+from varlide.models.blur import BlurField
 from varlide.models.chain import Chain
 from varlide.models.compact import Restored
 from varlide.models.precision import Precision
@@ -69,14 +71,18 @@ def structure_loss(picture: Tensor, target: Tensor) -> Tensor:
 
 
 class BackboneStage(Stage):
-    def __init__(self, chain: Chain, photos: Photos, count: int, side: int) -> None:
+    def __init__(self, chain: Chain, photos: Photos, count: int, side: int, compiled: bool = False) -> None:
         super().__init__(chain, Photos(photos.training.with_charts(), photos.held_out), count, side)
         self.precision = Precision.best_for(photos.training.device)
         self.train_only(chain.blur, chain.backbone)
         chain.backbone.tokenizer.requires_grad_(False)
+        self.toned_batch: Callable[[Chain, Tensor], Toned] = toned_batch
+        self.restore: Callable[[Tensor, BlurField], Restored] = chain.backbone.forward
+        if compiled:
+            self.toned_batch, self.restore = torch.compile(toned_batch), torch.compile(self.restore)
 
     def batch(self, validation: bool) -> Toned:
-        return toned_batch(self.chain, self.crops(validation, MARGIN))
+        return self.toned_batch(self.chain, self.crops(validation, MARGIN))
 
     def _token_losses(self, restored: Restored, sharp: Tensor) -> tuple[Tensor, Tensor]:
         """Each scale's target is what the model's own earlier choices left to say, as at inference."""
@@ -95,16 +101,16 @@ class BackboneStage(Stage):
 
     def forward(self, batch: Toned) -> Outcome:
         half, sharp_half = halve(batch.observed), halve(batch.sharp)
-        field = self.chain.blur(half, self.precision)
+        field, logits = self.chain.blur(half, self.precision)
         with self.precision.fast():
-            restored = self.chain.backbone(batch.observed, field.correction, field.embedding)
-        sharp, view = restored.sharp, half + field.correction
+            restored = self.restore(batch.observed, field)
+        sharp, view = restored.sharp, half + field.correction[:, :3]
 
         error = sharp - batch.sharp
         picture = 0.5 * (error.abs().mean() + root_error(sharp, batch.sharp)) + spectrum_loss(error)
         picture = picture + 0.05 * structure_loss(sharp, batch.sharp)
         denoising = functional.l1_loss(restored.denoised, batch.blurred)
-        motion = motion_loss(field.logits, batch.motion)
+        motion = motion_loss(logits, batch.motion)
         entropy, latent = self._token_losses(restored, batch.sharp)
         loss = picture + 0.3 * denoising + 0.2 * root_error(view, sharp_half) + 0.004 * motion
         loss = loss + 0.001 * entropy + 0.02 * latent

@@ -48,6 +48,7 @@ class ExposureStage(Stage):
         small = Photos(*(corpus.shrunk(OVERVIEW * 5 // 4) for corpus in photos))
         super().__init__(chain, small, count, OVERVIEW)
         self.train_only(chain.vicm)
+        chain.vicm.camera.requires_grad_(False)
 
     def batch(self, validation: bool) -> Exposures:
         dark, bright = darken(self.crops(validation, upright=True))

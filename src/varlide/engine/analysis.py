@@ -1,0 +1,127 @@
+"""What is decided once for a whole picture: its scores, its curves and its blur."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from varlide.engine.source import Source
+from varlide.models.assessor import VIEW, Scores
+from varlide.models.blur import CONTEXT, BlurEstimator, BlurField
+from varlide.models.chain import Chain
+from varlide.models.precision import Precision
+from varlide.models.vicm import overview_of
+from varlide.ops.deconvolution import CELL
+from varlide.ops.tiling import Box, by_tiles, halve, pad_to_multiple
+from varlide.ops.tone import Tone, apply_tone
+from varlide.options import Exposure
+
+Assessor = Callable[[Tensor], Tensor]
+
+PIECE = 1280
+"""The side of the pieces in which whole-picture work is done."""
+SMALLEST_LEVEL = 256
+MOST_LEVELS = 4
+LONG_MOTION = 16.0
+"""A motion longer than this, in a level's own pixels, is too long for the next finer level."""
+
+
+class Level(NamedTuple):
+    """The toned picture at one size. Each level is half as large as the one before."""
+
+    source: Source
+    blur: BlurField
+    say: Tensor
+    """N×1×rows×columns: how far each cell overrules the finer level."""
+
+
+@dataclass(frozen=True)
+class Analysis:
+    score_table: Tensor
+    """N×2: visibility and blur."""
+    tone: Tone
+    toned: Source
+    levels: Callable[[], list[Level]]
+    """Worked out at the first call: exposure alone does not need them."""
+
+    @property
+    def scores(self) -> Scores:
+        return Scores(*self.score_table[0].tolist())
+
+
+def _halved(source: Source) -> Tensor:
+    def piece(box: Box) -> list[Tensor]:
+        return [halve(source.read(box.enlarged(2) & source.whole))]
+
+    return by_tiles(source.whole.shrunk(2), PIECE // 2, piece)[0]
+
+
+def _view(source: Source, half: Tensor) -> Tensor:
+    small = source.whole.width * source.whole.height <= PIECE**2
+    picture = source.read(source.whole) if small else half
+    return functional.interpolate(picture, (VIEW, VIEW), mode="bilinear", antialias=True)
+
+
+def view_of(source: Source) -> Tensor:
+    """The picture as an assessor sees it."""
+    return _view(source, _halved(source))
+
+
+def _toned(source: Source, tone: Tone) -> Source:
+    return Source(source.whole, lambda box: apply_tone(source.read(box), tone, box, source.whole))
+
+
+def _level(estimator: BlurEstimator, precision: Precision, source: Source, half: Tensor) -> Level:
+    cells = Box.of(half).shrunk(CELL)
+
+    def piece(box: Box) -> list[Tensor]:
+        around = box.grown(CONTEXT) & cells
+        field, logits = estimator(pad_to_multiple(around.enlarged(CELL).cut(half), CELL), precision)
+        inner = box.within(around)
+        return [*field.cut(inner), inner.cut(estimator.share_longer(logits, LONG_MOTION))]
+
+    *field, long = by_tiles(cells, PIECE // CELL, piece)
+    agreed = functional.avg_pool2d(functional.pad(long, (1, 1, 1, 1), mode="replicate"), 3, stride=1)
+    return Level(source, BlurField(*field), ((agreed - 0.4) / 0.3).clamp(0, 1))
+
+
+def _pyramid(estimator: BlurEstimator, precision: Precision, toned: Source, half: Source) -> list[Level]:
+    picture = by_tiles(half.whole, PIECE, lambda box: [half.read(box)])[0]
+    levels = [_level(estimator, precision, toned, picture)]
+    while len(levels) < MOST_LEVELS and min(picture.shape[2:]) >= SMALLEST_LEVEL:
+        source, picture = Source.of_tensor(picture), halve(picture)
+        levels.append(_level(estimator, precision, source, picture))
+    # A motion that only a far coarser level can measure must pass through the levels between.
+    for index in range(len(levels) - 2, 0, -1):
+        say = levels[index].say
+        inherited = Box.of(say).cut(functional.interpolate(levels[index + 1].say, scale_factor=2))
+        levels[index] = levels[index]._replace(say=torch.maximum(say, inherited))
+    return levels
+
+
+def analyse(
+    chain: Chain,
+    assessor: Assessor,
+    precision: Precision,
+    source: Source,
+    exposure: Exposure,
+    previous: Analysis | None = None,
+    inertia: float = 0.0,
+) -> Analysis:
+    half = _halved(source)
+    view = _view(source, half)
+    scores = assessor(view)
+    tone = chain.vicm(overview_of(view), scores[:, 0]).tone
+    if exposure == "off":
+        tone = tone.faded(0.0)
+    elif exposure != "auto":
+        tone = tone.aimed(view[..., ::2, ::2], exposure)
+    if previous is not None:
+        scores = scores.lerp(previous.score_table, inertia)
+        tone = Tone(*(now.lerp(before, inertia) for now, before in zip(tone, previous.tone, strict=True)))
+    toned, toned_half = _toned(source, tone), _toned(Source.of_tensor(half), tone)
+    return Analysis(scores, tone, toned, cache(lambda: _pyramid(chain.blur, precision, toned, toned_half)))

@@ -1,0 +1,41 @@
+"""A layer that reads features along the estimated motion."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+CHANNELS = 12
+TAPS = (0.25, 0.5, 1.0)
+"""Distances, in lengths of the motion. A streak's ends lie at 0.5, and ringing at 1."""
+
+
+def tap_grid(axis: Tensor, height: int, width: int, stride: int) -> Tensor:
+    """Where each feature's taps lie, on both sides, for `grid_sample`: N×(2·taps·H)×W×2.
+
+    `axis` holds each cell's motion in pixels with its angle doubled. Then a motion equals its
+    reverse, and neighbours can be interpolated.
+    """
+    cos, sin = functional.interpolate(axis, (height, width), mode="bilinear").unbind(1)
+    length = (cos * cos + sin * sin).sqrt()
+    across = (length * (length + cos) / 2).clamp(min=0).sqrt()
+    down = (length * (length - cos) / 2).clamp(min=0).sqrt()
+    step = torch.stack([across / width, torch.where(sin < 0, -down, down) / height], dim=-1) * (2 / stride)
+    lines = [(torch.arange(size, device=axis.device) + 0.5) * (2 / size) - 1 for size in (width, height)]
+    still = torch.stack(torch.meshgrid(*lines, indexing="xy"), dim=-1)
+    return torch.cat([still + side * tap * step for side in (1, -1) for tap in TAPS], dim=1)
+
+
+class AlongMotion(nn.Module):
+    """One set of weights serves every direction and length, which convolutions must learn one by one."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.pick = nn.Conv2d(width, CHANNELS, 1)
+        self.merge = nn.Conv2d(2 * len(TAPS) * CHANNELS, width, 1)
+
+    def forward(self, features: Tensor, grid: Tensor) -> Tensor:
+        picked = self.pick(features).float().contiguous()
+        taps = functional.grid_sample(picked, grid, padding_mode="border", align_corners=False)
+        ahead, behind = taps.reshape(len(taps), CHANNELS, 2, len(TAPS), *features.shape[2:]).unbind(2)
+        both = torch.cat([ahead + behind, (ahead - behind).abs()], dim=1).flatten(1, 2)
+        return features + self.merge(both.to(features.dtype, memory_format=torch.channels_last))

@@ -1,0 +1,123 @@
+"""The one entry point that the command line, the page, video and Ray all call."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+
+from varlide.engine.analysis import Analysis, Assessor, analyse, view_of
+from varlide.engine.render import Renderer
+from varlide.engine.source import Source, store
+from varlide.errors import VarlideError
+from varlide.images import AnyImage, change_image, checked
+from varlide.models.assessor import Scores
+from varlide.models.chain import Chain
+from varlide.models.precision import Precision
+from varlide.models.weights import load_chain
+from varlide.ops.tiling import Box
+from varlide.options import Exposure, ModelChoice, Options
+
+
+def _pick_device(name: str | torch.device | None) -> torch.device:
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+    except RuntimeError as error:
+        raise VarlideError(f"{name} is not a device: use cpu, cuda, cuda:1 and so on") from error
+    if device.type != "cpu" and (device.type != "cuda" or (device.index or 0) >= torch.cuda.device_count()):
+        raise VarlideError(f"cannot run on {name}: it is neither the CPU nor one of this machine's CUDA GPUs")
+    return device
+
+
+class Restorer:
+    """A loaded model. It keeps nothing between calls, so several threads may share one."""
+
+    def __init__(self, chain: Chain, device: torch.device, assessor: Assessor | None = None) -> None:
+        self.chain = chain.requires_grad_(False).to(device, memory_format=torch.channels_last)
+        self.device, self.precision = device, Precision.best_for(device)
+        self.assessor = assessor or chain.student
+
+    @classmethod
+    def load(
+        cls,
+        weights: Path | str | None = None,
+        *,
+        device: str | torch.device | None = None,
+        assessor: Literal["student", "vlm"] = "student",
+        vlm: str = ModelChoice.vlm,
+    ) -> "Restorer":
+        """Load the shipped weights, or a file from `varlide train` or `varlide adapt`."""
+        chosen, chain = _pick_device(device), load_chain(Path(weights) if weights else None)
+        if assessor == "student":
+            return cls(chain, chosen)
+        if assessor != "vlm":
+            raise ValueError(f"assessor must be student or vlm, not {assessor!r}")
+        from varlide.models.vlm import VlmAssessor
+
+        return cls(chain, chosen, VlmAssessor(vlm, chosen))
+
+    def __call__(
+        self, image: AnyImage, *, exposure: Exposure = "auto", denoise: float = 1.0, deblur: float = 1.0
+    ) -> AnyImage:
+        """Restore a NumPy array (H×W×C), a PIL image or a tensor (C×H×W or N×C×H×W).
+
+        The result has the same kind, size and dtype. Floating-point pixels run from 0 to 1.
+        """
+        options = Options(exposure, denoise, deblur)
+        return change_image(image, lambda pixels: self.render(pixels, self.analyse(pixels, options), options))
+
+    @torch.no_grad()
+    def assess(self, pixels: np.ndarray) -> Scores:
+        return Scores(*self.assessor(view_of(Source.of_pixels(checked(pixels), self.device)))[0].tolist())
+
+    @torch.no_grad()
+    def analyse(
+        self, pixels: np.ndarray, options: Options, previous: Analysis | None = None, inertia: float = 0.0
+    ) -> Analysis:
+        """Decide on the whole picture. Of the options, only the exposure matters here.
+
+        For video, scores and curves keep the share `inertia` of the `previous` frame's.
+        """
+        source = Source.of_pixels(checked(pixels), self.device)
+        return analyse(self.chain, self.assessor, self.precision, source, options.exposure, previous, inertia)
+
+    @torch.no_grad()
+    def render(
+        self,
+        pixels: np.ndarray,
+        analysis: Analysis,
+        options: Options,
+        region: tuple[int, int, int, int] | None = None,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> np.ndarray:
+        """The analysed H×W×C pixels restored, or just their `region`: left, top, width, height."""
+        whole = analysis.toned.whole
+        left, top, width, height = region or (0, 0, whole.width, whole.height)
+        box = Box(left, top, left + width, top + height)
+        if box.empty or box & whole != box:
+            raise ValueError(f"the region {region} does not lie in a picture of {whole.width}×{whole.height}")
+        result = pixels[box.slices].copy()
+        if options == Options("off", 0, 0):
+            return result
+        renderer = Renderer(self.chain, self.precision, analysis)
+        grid = renderer.tiles_over(box, whole)
+        for done, tile in enumerate(grid, 1):
+            part = tile & box
+            store(part.within(tile).cut(renderer.render(tile, options)), result[part.within(box).slices])
+            if progress:
+                progress(done, len(grid))
+        return result
+
+
+@cache
+def _default() -> Restorer:
+    return Restorer.load()
+
+
+def restore(
+    image: AnyImage, *, exposure: Exposure = "auto", denoise: float = 1.0, deblur: float = 1.0
+) -> AnyImage:
+    """`Restorer.__call__` with the shipped weights, which are loaded at the first call."""
+    return _default()(image, exposure=exposure, denoise=denoise, deblur=deblur)
