@@ -1,0 +1,78 @@
+"""Exposure and texture hold still within a shot, and follow a cut at once."""
+
+import numpy as np
+import pytest
+from gain_restorer import GainRestorer
+from made_clips import planes, read_frames, texture, write_clip
+
+from varlide.clips import FrameRestorer, ShotTracker, hold_still, restore_clip
+from varlide.options import Options
+
+
+def lamp_scene(frames, seed=0, level=0.05, noise=0.004):
+    """A still, noisy, dark shot whose lamp, in the top left corner, blinks every third frame."""
+    pictures = texture(seed, 96, 128, level) + np.random.default_rng(seed).normal(
+        0, noise, (frames, 96, 128, 3)
+    )
+    pictures[np.arange(frames) // 3 % 2 == 1, 8:24, 8:24] = 1
+    return list(pictures.clip(0, 1).astype(np.float32))
+
+
+def flicker(backgrounds):
+    means = np.mean(backgrounds, axis=(1, 2))
+    return np.abs(np.diff(means) / means[1:]).max()
+
+
+def run(frames, restorer=None):
+    restore = FrameRestorer(restorer or GainRestorer(), Options())
+    return np.stack([restore(frame, number / 30) for number, frame in enumerate(frames)])
+
+
+def test_a_blinking_lamp_leaves_the_background_steady(tmp_path):
+    frames = lamp_scene(24)
+    assert flicker([GainRestorer()(frame, Options())[48:, :, 1] for frame in frames]) > 0.2
+    restore_clip(GainRestorer(), write_clip(tmp_path / "in.mp4", frames), tmp_path / "out.mp4", Options())
+    assert flicker([planes(frame)[0, 48:] - 16 for frame in read_frames(tmp_path / "out.mp4")]) < 0.005
+
+
+@pytest.mark.parametrize("level", [0.015, 0.05, 0.2])
+def test_the_frame_after_a_cut_equals_the_still(level):
+    frames = lamp_scene(6) + lamp_scene(1, seed=1, level=level)
+    results = run(frames)
+    for at in (0, 6):
+        assert np.array_equal(results[at], GainRestorer()(frames[at], Options()))
+
+
+def test_a_pan_that_gathers_speed_is_not_a_cut():
+    tracker, scene = ShotTracker(), texture(width=256)
+    shifts = np.cumsum([0, 1, 2, 4, 7, 10, 10, 10, 10])
+    inertias = [tracker.inertia(scene[:, shift : shift + 64], at / 30) for at, shift in enumerate(shifts)]
+    assert inertias[0] is None
+    assert all(inertia > 0.8 for inertia in inertias[1:])
+
+
+def test_exposure_follows_a_slow_change_of_light():
+    levels = [*np.geomspace(0.03, 0.2, 60), *[0.2] * 30]
+    means = run([texture(level=level) for level in levels]).mean((1, 2, 3))
+    assert means.max() < 0.5
+    assert means[-1] == pytest.approx(0.35, rel=0.12)
+
+
+def test_leftover_noise_is_held_still():
+    frames = lamp_scene(12, noise=0.001)[:3] * 4
+    alone = np.stack([GainRestorer()(frame, Options()) for frame in frames])
+    assert np.abs(np.diff(run(frames)[4:], axis=0)).mean() < 0.35 * np.abs(np.diff(alone, axis=0)).mean()
+
+
+@pytest.mark.parametrize("contrast", [0.02, 0.05, 0.1, 0.5])
+def test_a_moving_thing_leaves_no_visible_trail(contrast):
+    last, now = np.full((2, 32, 32, 3), 0.3, np.float32)
+    last[8:16, 8:16] += contrast
+    now[8:16, 20:28] += contrast
+    assert np.abs(hold_still(now, last, 1) - now).max() < 0.016
+
+
+def test_with_the_controls_off_frames_are_untouched():
+    restore = FrameRestorer(GainRestorer(), Options("off", 0, 0))
+    for number, frame in enumerate(lamp_scene(5)):
+        assert np.array_equal(restore(frame, number / 30), frame)
