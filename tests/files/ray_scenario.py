@@ -52,9 +52,7 @@ def main():
         for _ in range(2):
             with contextlib.redirect_stdout(io.StringIO()) as printed:
                 status = run(["restore", "in", "-o", "out", "--json", "--ray", cluster.address])
-            runs.append(
-                {"status": status, "lines": [json.loads(line) for line in printed.getvalue().splitlines()]}
-            )
+            runs.append((status, printed.getvalue()))
             Path("in/poison.png").unlink(missing_ok=True)
             Path("in/empty.jpg").unlink(missing_ok=True)
     finally:

@@ -44,7 +44,10 @@ def test_two_nodes_match_a_local_run_through_killed_workers(tmp_path, monkeypatc
         command = isolated(sys.executable, "-c", "import ray_scenario; ray_scenario.main()")
         subprocess.run(command, env=os.environ | environment, check=True, timeout=400)
 
-    first, second = json.loads(Path("runs.json").read_text())
+    first, second = (
+        {"status": status, "lines": [json.loads(line) for line in printed.splitlines()]}
+        for status, printed in json.loads(Path("runs.json").read_text())
+    )
     assert first["status"] == 1
     assert sorted((line["input"], line["status"]) for line in first["lines"]) == sorted(
         [(f"in/{name}", "restored") for name in names]

@@ -21,7 +21,7 @@ from varlide.errors import VarlideError, import_extra
 
 _MAX_BATCH = 16
 _WORKER_MEMORY = 2 << 30
-_ATTEMPTS = 3
+_ATTEMPTS = 2  # in each of the two rounds
 
 
 def run_on_ray(
@@ -46,10 +46,12 @@ def run_on_ray(
     with ray_session(address) as ray:
         count, resources = worker_pool(ray, model.device)
         count = min(count, len(jobs))
-        attempts = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(_Attempts).remote()
         # A batch that is given up holds a file that kills workers. A second round runs its files one by one.
         first_size = min(math.ceil(len(jobs) / (8 * count)), _MAX_BATCH)
-        for size in dict.fromkeys((first_size, 1)):
+        for size in (first_size, 1):
+            if not pending:
+                break
+            attempts = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(_Attempts).remote()
             numbered = [(number, _absolute(job)) for number, job in pending.items()]
             batches = [numbered[start : start + size] for start in range(0, len(numbered), size)]
             for number, outcome in _map(batches, (worker, folder, attempts), count, resources):
@@ -98,8 +100,6 @@ class _Actor:
 def _map(
     batches: list[list[tuple[int, Job]]], arguments: tuple, count: int, resources: dict[str, int]
 ) -> Iterator[tuple[int, Outcome]]:
-    if not batches:
-        return
     data = import_extra("ray.data", "ray")
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     context = data.DataContext.get_current()

@@ -3,8 +3,9 @@
 import logging
 import os
 import secrets
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from types import ModuleType
 from unittest.mock import patch
 
@@ -15,6 +16,7 @@ from varlide.errors import VarlideError, import_extra
 def ray_session(address: str) -> Iterator[ModuleType]:
     """Yield the `ray` module, connected to `address`: auto, local or HOST:PORT."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
     if address == "local":
         with private_nodes() as ray:
@@ -26,7 +28,8 @@ def ray_session(address: str) -> Iterator[ModuleType]:
         except (ConnectionError, ValueError, RuntimeError) as error:
             raise VarlideError(f"Ray at {address}: {' '.join(str(error).split())}") from error
     try:
-        yield ray
+        with redirect_stdout(sys.stderr):  # Ray prints its remarks on dead workers, and stdout is for --json
+            yield ray
     finally:
         ray.shutdown()
 

@@ -14,8 +14,10 @@ from varlide.errors import VarlideError
 from varlide.media import formats
 from varlide.media.comparison import side_by_side
 from varlide.media.pictures import Picture, read_pages, write_pages, write_picture
+from varlide.options import Options
 
 if TYPE_CHECKING:
+    from varlide.models.assessor import Scores
     from varlide.restorer import Restorer
 
 _ANIMATION_INERTIA = 0.8  # an animation's frames share most of their exposure, so that it does not flicker
@@ -64,7 +66,11 @@ class Worker:
             return work
         restorer = self.restorer
         with _step(work):
-            (self._restore_pages if work.pages else self._restore_clip)(restorer, work, progress)
+            if work.pages:
+                scores = restore_pages(restorer, work.pages, self.settings.options, progress)
+                work.scores = {name: round(score, 3) for name, score in scores._asdict().items()}
+            else:
+                self._restore_clip(restorer, work, progress)
         return work
 
     def write(self, work: Work) -> Outcome:
@@ -83,23 +89,6 @@ class Worker:
             return Outcome(job.source, job.target, "skipped", notes=("before/after picture added",))
         return Outcome(job.source, job.target, "restored", None, notes, round(work.seconds, 3), **work.scores)
 
-    def _restore_pages(self, restorer: "Restorer", work: Work, progress: Callable[[float], None]) -> None:
-        options, analysis = self.settings.options, None
-
-        def tile_done(page_number: int, done: int, total: int) -> None:
-            progress((page_number + done / total) / len(work.pages))
-
-        for number, page in enumerate(work.pages):
-            if analysis is not None and page.duration:
-                analysis = restorer.analyse(page.pixels, options, analysis, _ANIMATION_INERTIA)
-            else:
-                analysis = restorer.analyse(page.pixels, options)
-            work.scores = work.scores or {
-                name: round(score, 3) for name, score in analysis.scores._asdict().items()
-            }
-            pixels = restorer.render(page.pixels, analysis, options, progress=partial(tile_done, number))
-            work.pages[number] = replace(page, pixels=pixels)
-
     def _restore_clip(self, restorer: "Restorer", work: Work, progress: Callable[[float], None]) -> None:
         from varlide.clips import restore_clip
 
@@ -111,6 +100,26 @@ class Worker:
             strip_metadata=self.settings.strip_metadata,
             progress=lambda done, total: progress(min(done / total, 1) if total else 0),
         )
+
+
+def restore_pages(
+    restorer: "Restorer", pages: list[Picture], options: Options, progress: Callable[[float], None]
+) -> "Scores":
+    """Replace each page in the list by its result, which frees its pixels. Returns the first's scores."""
+
+    def tile_done(page_number: int, done: int, total: int) -> None:
+        progress((page_number + done / total) / len(pages))
+
+    analysis, scores = None, []
+    for number, page in enumerate(pages):
+        if analysis is not None and page.duration:
+            analysis = restorer.analyse(page.pixels, options, analysis, _ANIMATION_INERTIA)
+        else:
+            analysis = restorer.analyse(page.pixels, options)
+        scores.append(analysis.scores)
+        pixels = restorer.render(page.pixels, analysis, options, progress=partial(tile_done, number))
+        pages[number] = replace(page, pixels=pixels)
+    return scores[0]
 
 
 @contextmanager

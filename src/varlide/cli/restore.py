@@ -1,5 +1,6 @@
 """`varlide restore`: pictures, clips and folders in, restored copies out."""
 
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -71,12 +72,12 @@ def restore(
     plan = make_plan(inputs, output, format_suffix=format_suffix, overwrite=overwrite, compare=compare)
     if not plan.jobs and not plan.settled:
         raise VarlideError(f"{', '.join(map(str, inputs))}: no pictures or videos found")
-    summary = Summary(plan.passed_over)
+    summary, stdout = Summary(plan.passed_over), sys.stdout
 
     def report(outcome: Outcome) -> None:
         summary.add(outcome)
         if json:
-            print(outcome.to_json(), flush=True)
+            print(outcome.to_json(), file=stdout, flush=True)
         if outcome.error:
             console.print(f"varlide: {outcome.error}")
 

@@ -32,7 +32,7 @@ def encode_heif(pages: list[Picture]) -> bytes:
         image = container.add_frombytes(mode, (width, height), pixels.tobytes())
         image.info.update(icc_profile=page.icc, exif=page.metadata.exif, xmp=page.metadata.xmp)
     encoded = io.BytesIO()
-    container.save(encoded, quality=80, tile_size=_TILE, enc_params={"preset": "superfast"})
+    container.save(encoded, quality=80, tile_size=_TILE, enc_params={"preset": "ultrafast"})
     return encoded.getvalue()
 
 

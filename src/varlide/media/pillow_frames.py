@@ -27,8 +27,10 @@ def read_frames(kind: str, path: Path, max_megapixels: float) -> list[Picture]:
 def encode_frames(kind: str, frames: list[Picture]) -> bytes:
     first, *others = (to_pillow(frame.pixels) for frame in frames)
     head = frames[0]
-    options = {"icc_profile": head.icc, "exif": head.metadata.exif, "xmp": head.metadata.xmp, "dpi": head.dpi}
-    options = {name: value for name, value in options.items() if value} | _QUALITY.get(kind, {})
+    carried = {"icc_profile": head.icc, "exif": head.metadata.exif, "xmp": head.metadata.xmp, "dpi": head.dpi}
+    options: dict[str, Any] = {name: value for name, value in carried.items() if value} | _QUALITY.get(
+        kind, {}
+    )
     if others:
         durations = [round(frame.duration or 0) for frame in frames]
         options |= {"save_all": True, "append_images": others, "duration": durations, "loop": head.loops}

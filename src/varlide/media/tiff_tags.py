@@ -24,6 +24,7 @@ _DESCRIPTIVE = {
     *(Base.DateTime, Base.DateTimeOriginal, Base.Artist, Base.Copyright, Base.Rating, Base.RatingPercent),
     *(Base.XPTitle, Base.XPComment, Base.XPAuthor, Base.XPKeywords, Base.XPSubject, IFD.Exif, IFD.GPSInfo),
 }
+_NESTED: dict[int | None, tuple[int, ...]] = {None: (IFD.Exif, IFD.GPSInfo), IFD.Exif: (IFD.Interop,)}
 _BYTE, _UNDEFINED = 1, 7
 
 
@@ -44,7 +45,7 @@ def read_directories(file: IO[bytes]) -> Iterator[Tags]:
             tag: value.encode("latin-1") if isinstance(value, str) and not value.isascii() else value
             for tag, value in directory.items()
         }
-        for nested in {None: (IFD.Exif, IFD.GPSInfo), IFD.Exif: (IFD.Interop,)}.get(group, ()):
+        for nested in _NESTED.get(group, ()):
             if isinstance(pointer := tags.pop(nested, None), int) and (found := load(pointer, nested)[0]):
                 tags[nested] = found
         return tags, directory.next
