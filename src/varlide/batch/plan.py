@@ -1,6 +1,7 @@
 """Deciding, before any pixel is read, which file goes where and which needs no work."""
 
 import os
+import stat
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -69,8 +70,8 @@ def make_plan(
             naming.comparison_name(target) if compare and not formats.is_video(Path(source)) else None
         )
         existing = [_identity(path) for path in (target, comparison) if path]
-        if _identity(source) is None:
-            plan.settled.append(Outcome(source, None, "failed", f"{source}: No such file or directory"))
+        if cause := _not_a_file(source):
+            plan.settled.append(Outcome(source, None, "failed", f"{source}: {cause}"))
         elif not protected.isdisjoint(existing):
             error = f"{source}: writing {target} would overwrite an input"
             plan.settled.append(Outcome(source, None, "failed", error))
@@ -100,6 +101,13 @@ def _find(inputs: list[Path], output: Path, plan: Plan) -> Iterator[tuple[str, s
                 yield str(path), os.sep.join((*label.parts, *path.parts[len(root.parts) :]))  # noqa: PTH118
             else:
                 plan.passed_over += 1
+
+
+def _not_a_file(path: str) -> str | None:
+    try:
+        return None if stat.S_ISREG(os.stat(path).st_mode) else "not a regular file"  # noqa: PTH116
+    except OSError as error:
+        return error.strerror
 
 
 def _identity(path: str) -> tuple[int, int] | None:

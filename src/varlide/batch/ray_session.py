@@ -16,7 +16,7 @@ from varlide.errors import VarlideError, import_extra
 def ray_session(address: str) -> Iterator[ModuleType]:
     """Yield the `ray` module, connected to `address`: auto, local or HOST:PORT."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # else Ray Data itself sets off a long warning
     quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
     if address == "local":
         with private_nodes() as ray:
@@ -27,11 +27,13 @@ def ray_session(address: str) -> Iterator[ModuleType]:
             ray.init(address, **quiet)
         except (ConnectionError, ValueError, RuntimeError) as error:
             raise VarlideError(f"Ray at {address}: {' '.join(str(error).split())}") from error
-    try:
-        with redirect_stdout(sys.stderr):  # Ray prints its remarks on dead workers, and stdout is for --json
+    with redirect_stdout(sys.stderr):  # Ray prints its remarks on dead workers, and stdout is for --json
+        try:
             yield ray
-    finally:
-        ray.shutdown()
+        except ray.exceptions.RayError as error:
+            raise VarlideError(f"Ray at {address}: {str(error).strip().splitlines()[-1]}") from error
+        finally:
+            ray.shutdown()
 
 
 @contextmanager

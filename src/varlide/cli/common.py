@@ -25,7 +25,7 @@ class WrongCall(VarlideError):
     """Arguments that make no sense together. The exit status is 2."""
 
 
-def progress_bar() -> "Progress":
+def progress_bar(*, hidden: bool = False) -> "Progress":
     """A bar with the time left, drawn on a terminal only. Use as a context manager."""
     from rich import progress
 
@@ -38,5 +38,5 @@ def progress_bar() -> "Progress":
         transient=True,
         redirect_stdout=False,
         speed_estimate_period=600,
-        disable=not console.is_terminal,
+        disable=hidden or not console.is_terminal,
     )

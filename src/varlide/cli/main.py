@@ -1,5 +1,6 @@
 """The `varlide` command. Exit status: 0 all done, 1 something failed, 2 wrong call."""
 
+import gc
 import importlib
 import importlib.util
 import sys
@@ -27,7 +28,9 @@ _COMMANDS = {
 def main() -> None:
     keep_freed_memory()
     warnings.filterwarnings("ignore", module="PIL")  # its remarks on odd metadata name no file
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # spares the exit a last collection of all of torch's objects
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -84,7 +84,8 @@ def restore(
     for outcome in plan.settled:
         report(outcome)
     settings = Settings(options, model, strip_metadata, max_megapixels)
-    where = _run(plan.jobs, ray, settings, report) if plan.jobs else None
+    hide_bar = json and stdout.isatty()  # the lines would tear it
+    where = _run(plan.jobs, ray, settings, report, hide_bar) if plan.jobs else None
     remove_leftovers(Path(path) for job in plan.jobs for path in (job.target, job.comparison) if path)
 
     if summary.statuses != {"failed": 1} or plan.passed_over:  # a lone failure has had its line
@@ -94,14 +95,13 @@ def restore(
 
 
 def _run(
-    jobs: list[Job], ray: str | None, settings: Settings, report: Callable[[Outcome], None]
+    jobs: list[Job], ray: str | None, settings: Settings, report: Callable[[Outcome], None], hide_bar: bool
 ) -> str | None:
     """Run the jobs under a progress bar, and say where they ran."""
-    from varlide.batch.cluster import run_on_ray
     from varlide.batch.local import run_locally
     from varlide.batch.worker import Worker
 
-    with progress_bar() as bar:
+    with progress_bar(hidden=hide_bar) as bar:
         task = bar.add_task("Restoring", total=len(jobs))
 
         def progress(files_done: float) -> None:
@@ -111,6 +111,8 @@ def _run(
 
         worker = Worker(settings)
         if ray:
+            from varlide.batch.cluster import run_on_ray
+
             return run_on_ray(ray, jobs, worker, report, progress)
         run_locally(jobs, worker, report, progress)
         return worker.device
@@ -130,5 +132,9 @@ def _check_call(inputs: list[Path], output: Path, format_suffix: str | None) -> 
             raise WrongCall(f"{output} and --format {format_suffix[1:]} disagree")
     elif output.exists() and not output.is_dir():
         raise WrongCall(f"{output}: is a file, and these inputs need a folder")
-    elif output.is_dir() and all(path.is_dir() and path.samefile(output) for path in inputs):
-        raise WrongCall(f"{output}: is the input folder, and inputs are never overwritten")
+    elif output.is_dir():
+        is_output = [path.is_dir() and path.samefile(output) for path in inputs]
+        if all(is_output):
+            raise WrongCall(f"{output}: is the input folder, and inputs are never overwritten")
+        if any(is_output):  # as in a second `varlide restore *`
+            console.print(f"varlide: {output} is the output folder, so it is not read")

@@ -13,13 +13,13 @@ from varlide.media.picture import Picture, check_size
 
 def read_raw(path: Path, max_megapixels: float) -> list[Picture]:
     rawpy = import_extra("rawpy", "raw")
-    with path.open("rb") as file:
-        is_tiff = file.read(4) in tiff_tags.SIGNATURES
-        file.seek(0)
-        tags = next(tiff_tags.read_directories(file), {}) if is_tiff else {}
     try:
-        with rawpy.RawPy() as raw:
-            raw.open_file(str(path))
+        with path.open("rb") as file, rawpy.RawPy() as raw:
+            is_tiff = file.read(4) in tiff_tags.SIGNATURES
+            file.seek(0)
+            raw.open_buffer(file)
+            file.seek(0)
+            tags = next(tiff_tags.read_directories(file), {}) if is_tiff else {}
             check_size([(raw.sizes.width, raw.sizes.height)], max_megapixels)
             pixels = raw.postprocess(
                 use_camera_wb=True, no_auto_bright=True, output_bps=16, gamma=(2.4, 12.92)
