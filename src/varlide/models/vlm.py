@@ -50,7 +50,7 @@ class VlmAssessor:
             self._cache_name = "cache" if "cache" in named else "past_key_values"
             self._visibility, self._blur = (list(map(self._prompt, asked)) for asked in (VISIBILITY, BLUR))
             self._centre, self._unit = self._calibrate()
-        except (OSError, ValueError, ImportError, RuntimeError, AttributeError) as error:
+        except Exception as error:  # each model family fails in its own way
             cause = " ".join(str(error).strip().splitlines()[:1])
             raise VarlideError(f"{self.name}: cannot be used as a vision-language model: {cause}") from error
 
