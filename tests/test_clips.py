@@ -5,16 +5,19 @@ import pytest
 from gain_restorer import GainRestorer
 from made_clips import planes, read_frames, texture, write_clip
 
+from varlide import Restorer
+from varlide.cli import main
 from varlide.clips import FrameRestorer, ShotTracker, hold_still, restore_clip
+from varlide.media.video_source import read_format
 from varlide.options import Options
 
 
 def lamp_scene(frames, seed=0, level=0.05, noise=0.004):
     """A still, noisy, dark shot whose lamp, in the top left corner, blinks every third frame."""
-    pictures = texture(seed, 96, 128, level) + np.random.default_rng(seed).normal(
-        0, noise, (frames, 96, 128, 3)
+    pictures = texture(seed, level=level).repeat(4, 0).repeat(4, 1) + np.random.default_rng(seed).normal(
+        0, noise, (frames, 192, 256, 3)
     )
-    pictures[np.arange(frames) // 3 % 2 == 1, 8:24, 8:24] = 1
+    pictures[np.arange(frames) // 3 % 2 == 1, 8:40, 8:40] = 1
     return list(pictures.clip(0, 1).astype(np.float32))
 
 
@@ -76,3 +79,20 @@ def test_with_the_controls_off_frames_are_untouched():
     restore = FrameRestorer(GainRestorer(), Options("off", 0, 0))
     for number, frame in enumerate(lamp_scene(5)):
         assert np.array_equal(restore(frame, number / 30), frame)
+
+
+def test_the_shipped_model_is_steady_and_starts_with_the_still():
+    restorer = Restorer.load()
+    frames = [frame[:128, :192] for frame in lamp_scene(8)]
+    results = run(frames, restorer)
+    assert np.array_equal(results[0], restorer(frames[0]))
+    assert flicker(results[:, 64:, :, 1]) < 0.005
+
+
+def test_the_command_restores_a_clip_in_a_folder(tmp_path):
+    (tmp_path / "in").mkdir()
+    source = write_clip(tmp_path / "in" / "night.MOV", [texture(level=0.05)], audio="aac")
+    assert main.run(["restore", str(source.parent), "-o", str(tmp_path / "out")]) == 0
+    to_pixels = read_format(source).to_pixels
+    before, after = (to_pixels(read_frames(path)[0]) for path in (source, tmp_path / "out" / source.name))
+    assert np.abs(after - Restorer.load()(before)).mean() < 0.01  # What the encoder loses.

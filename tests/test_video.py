@@ -10,6 +10,7 @@ from made_clips import BT601, BT709, BT2020, planes, read_frames, texture, write
 from varlide.errors import VarlideError
 from varlide.media.hdr import HLG, PQ
 from varlide.media.video import edit_clip
+from varlide.media.video_source import count_frames, read_format
 
 COLOURS = [[1, 1, 1], [1, 1, 0], [0, 1, 1], [0, 1, 0], [1, 0, 1], [1, 0, 0], [0, 0, 1], [0, 0, 0]]
 BARS = np.concatenate([np.array([COLOURS]) * level for level in (1, 0.75, 0.05)]).repeat(32, 0).repeat(32, 1)
@@ -230,3 +231,15 @@ def test_the_final_name_appears_only_when_the_clip_is_whole(tmp_path):
     target, _ = copy(source, progress=lambda *_: exists.append((tmp_path / "out.mp4").exists()))
     assert exists == [False] * len(SCENES)
     assert len(read_frames(target)) == len(SCENES)
+
+
+@pytest.mark.parametrize(
+    ("name", "frames", "shape", "transfer"),
+    [("sample_edit_list.mp4", 77, (1920, 1080, 3), HLG), ("sowt-with-video.mov", 100, (1080, 1920, 3), 11)],
+)
+def test_real_clips_are_understood(shared, name, frames, shape, transfer):
+    path = shared / "data" / "formats" / name
+    stored = read_format(path)
+    with av.open(path) as clip:
+        assert stored.to_pixels(next(clip.decode(video=0))).shape == shape
+    assert (count_frames(path), stored.transfer) == (frames, transfer)

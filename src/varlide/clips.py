@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 # Changes of brightness are natural logarithms, and medians over the frame so that a lamp is none.
 _CUT_CHANGE = 0.2
 _CUT_SURPRISE = 3.0
-_REAL_DRIFT = 0.1
+_REAL_DRIFT = 0.07
 _BLACK = 0.01
 # The time constants of exposure, in a still scene and in one that changes.
 _SLOWEST_SECONDS, _FASTEST_SECONDS = 6.0, 0.2

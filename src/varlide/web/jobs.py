@@ -1,0 +1,47 @@
+"""One thread for all work on pixels, with progress, and dropped when its client has gone."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from fastapi import HTTPException, Request
+
+Result = TypeVar("Result")
+Progress = Callable[[float], None]
+
+_POLL_SECONDS = 0.05
+
+
+class Jobs:
+    def __init__(self) -> None:
+        # The network uses every core, so a second thread would only add its memory.
+        self._thread = ThreadPoolExecutor(1, "varlide")
+        self.shares: dict[str, float] = {}
+        """How far each named job has come, from 0 to 1."""
+
+    async def run(self, request: Request, work: Callable[[Progress], Result], name: str = "") -> Result:
+        abandoned = threading.Event()
+
+        def progress(share: float) -> None:
+            if abandoned.is_set():
+                raise HTTPException(499, "the client has gone")
+            self.shares[name] = share
+
+        def job() -> Result:
+            try:
+                progress(0)
+                return work(progress)
+            finally:
+                self.shares.pop(name, None)
+
+        future = asyncio.wrap_future(self._thread.submit(job))
+        try:
+            while not (await asyncio.wait([future], timeout=_POLL_SECONDS))[0]:
+                if await request.is_disconnected():
+                    raise HTTPException(499, "the client has gone")
+            return future.result()
+        finally:
+            abandoned.set()
+            future.cancel()

@@ -1,0 +1,156 @@
+"""Uploaded photos, held in memory only, and the views and exports made of them."""
+
+import secrets
+import shutil
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path, PureWindowsPath
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, BinaryIO, Self
+
+import numpy as np
+import pyvips
+from fastapi import HTTPException
+
+from varlide.batch.worker import restore_pages
+from varlide.errors import VarlideError
+from varlide.media import formats
+from varlide.media.picture import Picture
+from varlide.media.pictures import read_pages, write_pages
+from varlide.media.vips_write import encode_png
+from varlide.options import Exposure, Options
+from varlide.web.jobs import Progress
+
+if TYPE_CHECKING:
+    from varlide.restorer import Analysis, Restorer
+
+Region = tuple[int, int, int, int]
+"""Left, top, width and height."""
+
+_MOST_PHOTOS = 4
+_MOST_PIXELS = 60_000_000
+
+
+class Photo:
+    """A decoded upload. Views show its first page. For one thread at a time."""
+
+    def __init__(self, restorer: "Restorer", name: Path, pages: list[Picture]) -> None:
+        self._restorer, self.name, self.pages = restorer, name, pages
+        self.pixels = pages[0].pixels
+        self.whole: Region = (0, 0, self.pixels.shape[1], self.pixels.shape[0])
+        self._analysis: tuple[Exposure, Analysis] | None = None
+        self._finished: tuple[Options, np.ndarray] | None = None
+
+    @classmethod
+    def read(cls, restorer: "Restorer", file: BinaryIO, filename: str, max_megapixels: float) -> Self:
+        # The name is only a label. Windows' rules take both kinds of slash for folders.
+        name = Path("".join(filter(str.isprintable, PureWindowsPath(filename).name)) or "photo")
+        if formats.is_video(name):
+            raise VarlideError(f"{name}: the page takes photos; restore clips with `varlide restore`")
+        with _scratch_file(name, name.suffix if formats.is_picture(name) else "") as path:
+            with path.open("wb") as copy:
+                shutil.copyfileobj(file, copy)
+            return cls(restorer, name, read_pages(path, max_megapixels=max_megapixels))
+
+    def analysis(self, options: Options) -> "Analysis":
+        if self._analysis is None or self._analysis[0] != options.exposure:
+            self._analysis = options.exposure, self._restorer.analyse(self.pixels, options)
+        return self._analysis[1]
+
+    def original(self, region: Region) -> np.ndarray:
+        return _crop(self.pixels, region)
+
+    def restored(self, region: Region, options: Options, progress: Progress) -> np.ndarray:
+        """Exactly the export's pixels. A whole result is kept, so that zooming and saving it cost nothing."""
+        if self._finished and self._finished[0] == options:
+            return _crop(self._finished[1], region)
+        pixels = self._restorer.render(
+            self.pixels, self.analysis(options), options, region, lambda done, total: progress(done / total)
+        )
+        if region == self.whole:
+            self._finished = options, pixels
+        return pixels
+
+    def draft(self, region: Region, size: int, options: Options) -> np.ndarray:
+        """A small copy restored on its own: quick, and only close to the export."""
+        pixels = self.pixels
+        if region != self.whole:
+            # A part must take its exposure from the whole.
+            pixels = self._restorer.render(
+                pixels, self.analysis(options), Options(options.exposure, 0, 0), region
+            )
+            options = replace(options, exposure="off")
+        small = _shrink(pixels, size)
+        return self._restorer.render(small, self._restorer.analyse(small, options), options)
+
+    def as_png(self, pixels: np.ndarray, size: int) -> bytes:
+        return encode_png(Picture(_shrink(pixels, size), self.pages[0].icc))
+
+    def export(
+        self, options: Options, suffix: str | None, strip_metadata: bool, progress: Progress
+    ) -> tuple[str, bytes]:
+        """The name and the bytes of the file that `varlide restore` would write."""
+        pages = list(self.pages)
+        if len(pages) == 1:
+            pages[0] = replace(pages[0], pixels=self.restored(self.whole, options, progress))
+        else:
+            restore_pages(self._restorer, pages, options, progress)
+        suffix = suffix or (formats.output_suffix(self.name) if formats.is_picture(self.name) else ".png")
+        with _scratch_file(self.name, suffix) as path:
+            write_pages(pages, path, strip_metadata=strip_metadata)
+            return f"{self.name.stem}-restored{suffix}", path.read_bytes()
+
+
+class RecentPhotos:
+    """The photos last looked at. The page still has the files, and sends a dropped one again."""
+
+    def __init__(self) -> None:
+        self._photos: OrderedDict[str, Photo] = OrderedDict()
+
+    def add(self, photo: Photo) -> str:
+        key = secrets.token_urlsafe()
+        self._photos[key] = photo
+        while len(self._photos) > _MOST_PHOTOS or (len(self._photos) > 1 and self._area > _MOST_PIXELS):
+            self._photos.popitem(last=False)
+        return key
+
+    def get(self, key: str) -> Photo:
+        if key not in self._photos:
+            raise HTTPException(404, "no such photo: send it again")
+        self._photos.move_to_end(key)
+        return self._photos[key]
+
+    def remove(self, key: str) -> None:
+        self._photos.pop(key, None)
+
+    @property
+    def _area(self) -> int:
+        return sum(page.pixels[..., 0].size for photo in self._photos.values() for page in photo.pages)
+
+
+@contextmanager
+def _scratch_file(name: Path, suffix: str) -> Iterator[Path]:
+    """A private path for the codecs, which work on files. Their errors come out with the user's name."""
+    with TemporaryDirectory(prefix="varlide-") as folder:
+        path = Path(folder, f"photo{suffix}")
+        try:
+            yield path
+        except VarlideError as error:
+            raise VarlideError(str(error).replace(str(path), str(name))) from error
+
+
+def _crop(pixels: np.ndarray, region: Region) -> np.ndarray:
+    left, top, width, height = region
+    return pixels[top : top + height, left : left + width]
+
+
+def _shrink(pixels: np.ndarray, size: int) -> np.ndarray:
+    height, width, channels = pixels.shape
+    scale = size / max(width, height)
+    if scale >= 1:
+        return pixels
+    image = pyvips.Image.new_from_array(pixels)
+    small = image.resize(max(scale, 1 / width), vscale=max(scale, 1 / height), kernel="linear")
+    return small.numpy().reshape(small.height, small.width, channels)
