@@ -1,102 +1,107 @@
 """The student assessor: first taught the true darkness and blur, then fitted to a VLM's scores."""
 
-import functools
-import math
-import zlib
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import torch
-from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn import functional
 
-from varlide.atomic import atomic_path
-from varlide.models.assessor import VIEW
+from varlide.models.assessor import Student
 from varlide.models.chain import Chain
-from varlide.models.vlm import BLUR, VISIBILITY, VlmAssessor
-from varlide.ops.colour import luma
-from varlide.training.chance import seeded
-from varlide.training.corpus import Corpus
-from varlide.training.degrade import MARGIN, Degraded, degrade
-from varlide.training.degrade.motion import LONGEST
-from varlide.training.objective import Outcome
-from varlide.training.stages.base import Photos, Stage
+from varlide.options import ModelChoice
+from varlide.training.chance import Dice
+from varlide.training.labels import Labeller, Labels, true_labels
+from varlide.training.loop import Report, Schedule, fit
+from varlide.training.objective import Objective, Outcome
+from varlide.training.stages.base import Photos
 
-LABEL_BATCH = 8
-
-
-def truth(degraded: Degraded) -> Tensor:
-    """N×2: each picture's mean value, and the mean length of its motion blur in pixels."""
-    return torch.stack([degraded.observed.mean((1, 2, 3)), degraded.motion.norm(dim=1).mean((1, 2))], 1)
+if TYPE_CHECKING:
+    from accelerate import Accelerator
 
 
-def _detail(pictures: Tensor) -> Tensor:
-    grey = functional.avg_pool2d(luma(pictures), 2)
-    return grey.diff(dim=2).abs().mean((1, 2, 3)) + grey.diff(dim=3).abs().mean((1, 2, 3)) + 1e-6
+class StudentStage(Objective):
+    """Fits the student, or only its two heads, to a fixed set of labels."""
 
-
-def _compare(scores: Tensor, wanted: Tensor) -> Outcome:
-    visibility, blur = functional.smooth_l1_loss(scores, wanted, reduction="none", beta=0.1).mean(0)
-    return Outcome(visibility + blur, {"visibility": visibility, "blur": blur})
-
-
-class TruthStage(Stage):
-    """Labels are too dear to teach the student to see, so it learns that from the degradation model."""
-
-    def __init__(self, chain: Chain, photos: Photos, count: int, side: int = VIEW) -> None:
-        super().__init__(chain, photos, count, side)
-        self.train_only(chain.student)
+    def __init__(
+        self, student: Student, training: Labels, held_out: Labels, heads_only: bool, count: int = 32
+    ) -> None:
+        super().__init__()
+        self.student, self.labels, self.count = student, (training, held_out), count
+        self.train_only(*((student.visibility, student.blur) if heads_only else (student,)))
 
     def batch(self, validation: bool) -> tuple[Tensor, Tensor]:
-        degraded = degrade(self.crops(validation, MARGIN))
-        level, length = truth(degraded).unbind(1)
-        # Lost detail also tells of defocus, which has no motion.
-        lost = 1 - _detail(degraded.blurred) / _detail(degraded.sharp)
-        blur = (length.log1p() / math.log1p(LONGEST) + lost / 0.75) / 2
-        return degraded.observed, torch.stack([(level / 0.6).sqrt(), blur], 1).clamp(0.02, 0.98)
+        views, scores, _ = self.labels[validation]
+        chosen = torch.randint(len(views), (self.count,), device=views.device)
+        views, dice = views[chosen], Dice(self.count, views.device)
+        if not validation:
+            views = torch.where(dice.chance(0.5), views.mT, views)
+            for axis in (2, 3):
+                views = torch.where(dice.chance(0.5), views.flip(axis), views)
+        return views / 255, scores[chosen]
 
     def forward(self, batch: tuple[Tensor, Tensor]) -> Outcome:
         views, wanted = batch
-        return _compare(self.chain.student(views), wanted)
+        errors = functional.smooth_l1_loss(self.student(views), wanted, reduction="none", beta=0.1)
+        visibility, blur = errors.mean(0)
+        return Outcome(visibility + blur, {"visibility": visibility, "blur": blur})
 
 
-class Labels(NamedTuple):
-    views: Tensor
-    """N×3×side×side bytes, exactly as the teacher saw them."""
-    scores: Tensor
-    truth: Tensor
+class TruthStage(StudentStage):
+    """A VLM's labels are too dear to teach the student to see, so the degradation model does that.
+
+    Degrading a view costs ten times as much as learning from it, so a pool of them is made once.
+    """
+
+    def __init__(self, chain: Chain, photos: Photos, count: int = 32, pool: int | None = None) -> None:
+        pool = pool or (12_000 if photos.training.device.type == "cuda" else 2400)
+        training, held_out = true_labels(photos.training, pool), true_labels(photos.held_out, min(pool, 128))
+        super().__init__(chain.student, training, held_out, heads_only=False, count=count)
 
 
-@dataclass
-class Labeller:
-    """Has a teacher score degraded crops, and keeps each batch on disk so that none is paid for twice."""
+@dataclass(frozen=True)
+class Distillation:
+    """The recipe. On a CPU, the labels are most of its cost."""
 
-    teacher_name: str
-    folder: Path
-    load_teacher: Callable[[str, torch.device], Callable[[Tensor], Tensor]] = VlmAssessor
-    side: int = VIEW
+    teacher: str = ModelChoice.vlm
+    labels: int = 208
+    held_out_labels: int = 80
+    pool: int | None = None
+    truth: Schedule | None = field(default_factory=lambda: Schedule(4e-3, steps=900))
+    """None keeps the student's convolutions as they are."""
+    fitting: Schedule = field(default_factory=lambda: Schedule(1e-3, steps=200, muon=False))
 
-    def __post_init__(self) -> None:
-        self.teacher = functools.cache(lambda device: self.load_teacher(self.teacher_name, device))
 
-    def label(self, corpus: Corpus, count: int, done: Callable[[int], None] = lambda _count: None) -> Labels:
-        """`count` labels, rounded up to whole batches. `done` is told how many there are so far."""
-        key = zlib.crc32(repr((self.teacher_name, VISIBILITY, BLUR, self.side)).encode())
-        for photo in corpus.photos:
-            key = zlib.crc32(photo[::16, ::16].tobytes(), key)
-        batches = []
-        for start in range(0, count, LABEL_BATCH):
-            path = self.folder / f"{key:08x}-{start:06}.safetensors"
-            if not path.exists():
-                with seeded(key + start, corpus.device):
-                    degraded = degrade(corpus.crops(LABEL_BATCH, self.side + 2 * MARGIN, upright=True))
-                views = (degraded.observed * 255).round().byte().contiguous()
-                made = Labels(views, self.teacher(corpus.device)(views / 255), truth(degraded))
-                with atomic_path(path) as partial:
-                    save_file(made._asdict(), partial)
-            batches.append(Labels(**load_file(path)))
-            done(min(count, start + LABEL_BATCH))
-        return Labels(*(torch.cat(parts).to(corpus.device) for parts in zip(*batches, strict=True)))
+def train_student(
+    chain: Chain,
+    photos: Photos,
+    folder: Path,
+    accelerator: "Accelerator",
+    report: Report = lambda _done, _figures: None,
+    recipe: Distillation | None = None,
+) -> None:
+    """Label, pre-train and fit `chain.student`. Called again with the same folder, it goes on from there."""
+    recipe = recipe or Distillation()
+    labeller, total = Labeller(recipe.teacher, folder / "labels"), recipe.held_out_labels + recipe.labels
+
+    def part(start: float, share: float) -> Report:
+        return lambda done, figures: report(start + share * done, figures)
+
+    # Labels come first, so that a teacher that cannot be loaded fails at once.
+    with accelerator.main_process_first():
+        labelling = part(0, 0.75 / total)
+        held_out = labeller.label(photos.held_out, recipe.held_out_labels, lambda made: labelling(made, {}))
+        training = labeller.label(
+            photos.training, recipe.labels, lambda made: labelling(recipe.held_out_labels + made, {})
+        )
+    if recipe.truth:
+        fit(
+            TruthStage(chain, photos, pool=recipe.pool),
+            recipe.truth,
+            folder / "truth",
+            accelerator,
+            part(0.75, 0.2),
+        )
+    stage = StudentStage(chain.student, training, held_out, heads_only=True)
+    fit(stage, recipe.fitting, folder / "teacher", accelerator, part(0.95, 0.05))

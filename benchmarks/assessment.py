@@ -1,0 +1,76 @@
+"""Rank correlations of the student and its teacher with the truth and with each other, on held-out photos.
+
+    python benchmarks/assessment.py PHOTOS LABELS [--weights FILE]
+
+PHOTOS is the folder that the student was trained from. LABELS caches the teacher's scores: the
+`labels` folder of that training run, or a new one.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from scipy.stats import spearmanr
+from torch.nn import functional
+
+from varlide.media.formats import find_pictures
+from varlide.models.assessor import VIEW
+from varlide.models.weights import load_chain
+from varlide.training.distil import Distillation
+from varlide.training.labels import Labeller
+from varlide.training.pretraining import split
+
+
+def correlation(first, second):
+    """Spearman's, with a 90% bootstrap interval."""
+    draws = np.random.default_rng(0).integers(len(first), size=(1000, len(first)))
+    low, high = np.quantile([spearmanr(first[draw], second[draw])[0] for draw in draws], [0.05, 0.95])
+    return f"{spearmanr(first, second)[0]:.2f} ({low:.2f} to {high:.2f})"
+
+
+def resized(views, side):
+    return functional.interpolate(views, (side, side), mode="bilinear", antialias=True)
+
+
+@torch.no_grad()
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("labels", type=Path)
+    parser.add_argument("--weights", type=Path)
+    parser.add_argument("--crops", type=int, default=40, help="views that the teacher also scores cropped")
+    arguments, recipe, cpu = parser.parse_args(), Distillation(), torch.device("cpu")
+
+    photos = [np.asarray(Image.open(path).convert("RGB")) for path in find_pictures(arguments.photos)]
+    held_out = split(photos, cpu).held_out
+    labeller = Labeller(recipe.teacher, arguments.labels)
+    views, teacher, truth = labeller.label(held_out, recipe.held_out_labels)
+    views, student = views / 255, load_chain(arguments.weights).student
+    scores = student(views)
+
+    # The top left three quarters of each side, against the whole view.
+    crops = resized(views[: arguments.crops, :, : VIEW * 3 // 4, : VIEW * 3 // 4], VIEW)
+    cache = arguments.labels / f"crops-{len(crops)}-{crops.double().sum():.0f}.npy"
+    if not cache.exists():
+        np.save(cache, labeller.teacher(cpu)(crops).numpy())
+    pairs = {
+        "VLM with the truth": (teacher, truth),
+        "Student with the truth": (scores, truth),
+        "Student with the VLM": (scores, teacher),
+        "VLM with itself on a crop": (teacher[: len(crops)], np.load(cache)),
+        "Student with the VLM, those views": (scores[: len(crops)], teacher[: len(crops)]),
+    }
+    print(f"{len(views)} degraded crops of {len(held_out.photos)} held-out photos\n")
+    print("| Rank correlation | Views | Visibility | Blur |\n|---|---|---|---|")
+    for name, pair in pairs.items():
+        first, second = map(np.asarray, pair)
+        cells = " | ".join(correlation(first[:, column], second[:, column]) for column in (0, 1))
+        print(f"| {name} | {len(first)} | {cells} |")
+    drift = (student(resized(views, 128)) - scores)[:, 0].abs().max()
+    print(f"\nThe student's visibility moves by at most {drift:.3f} on a 128 px view.")
+
+
+if __name__ == "__main__":
+    main()
