@@ -243,3 +243,30 @@ def test_real_clips_are_understood(shared, name, frames, shape, transfer):
     with av.open(path) as clip:
         assert stored.to_pixels(next(clip.decode(video=0))).shape == shape
     assert (count_frames(path), stored.transfer) == (frames, transfer)
+
+
+def test_a_mirrored_clip_stays_mirrored(tmp_path):
+    source = write_clip(
+        tmp_path / "in.mp4", SCENES[:1], prepare=lambda stream: stream.set_display_rotation(90, hflip=True)
+    )
+    before, after = (read_frames(path)[0] for path in (source, copy(source)[0]))
+    assert bytes(after.side_data["DISPLAYMATRIX"]) == bytes(before.side_data["DISPLAYMATRIX"])
+    assert np.abs(planes(after) - planes(before)).mean() < 1
+
+
+@pytest.mark.parametrize(("name", "subtitles"), [("out.mkv", [b"Hello"]), ("out.mp4", [])])
+def test_chapters_and_subtitles(tmp_path, name, subtitles):
+    (tmp_path / "words.srt").write_text("1\n00:00:00,100 --> 00:00:00,500\nHello\n")
+    parts = [av.open(write_clip(tmp_path / "plain.mkv", SCENES)), av.open(tmp_path / "words.srt")]
+    with av.open(tmp_path / "in.mkv", "w") as clip, parts[0], parts[1]:
+        second = {"start": 0, "end": 1000, "time_base": Fraction(1, 1000)}
+        clip.set_chapters([{"id": 1, "metadata": {"title": "Dusk"}, **second}])
+        tracks = [clip.add_stream_from_template(part.streams[0]) for part in parts]
+        for part, track in zip(parts, tracks, strict=True):
+            for packet in filter(lambda packet: packet.size, part.demux()):
+                packet.stream = track
+                clip.mux(packet)
+    with av.open(copy(tmp_path / "in.mkv", name)[0]) as clip:
+        assert [chapter["metadata"]["title"] for chapter in clip.chapters()] == ["Dusk"]
+        packets = (packet for packet in clip.demux() if packet.size and packet.stream.type == "subtitle")
+        assert list(map(bytes, packets)) == subtitles
