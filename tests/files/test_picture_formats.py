@@ -51,6 +51,11 @@ def test_grey_stays_grey(tmp_path, suffix):
     assert distance(read_picture(tmp_path / f"a{suffix}").pixels, scene(1)) < 1
 
 
+def test_bmp_keeps_alpha(tmp_path):
+    write_picture(Picture(scene(4)), tmp_path / "a.bmp")
+    assert np.array_equal(read_picture(tmp_path / "a.bmp").pixels, scene(4))
+
+
 def test_jpeg_shows_transparency_as_white(tmp_path):
     write_picture(Picture(np.zeros((8, 8, 4), np.uint16)), tmp_path / "a.jpg")
     assert read_picture(tmp_path / "a.jpg").pixels.min() == 255

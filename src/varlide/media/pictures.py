@@ -34,7 +34,7 @@ _STILL_ENCODERS = {
     ".png": vips_write.encode_png,
     ".webp": vips_write.encode_webp,
     ".avif": vips_write.encode_avif,
-    ".bmp": lambda picture: pillow_frames.encode_frames("BMP", [picture]),
+    ".bmp": pillow_frames.encode_bmp,
 }
 
 

@@ -1,6 +1,8 @@
 """BMP, MPO and animations, with Pillow. libvips lacks BMP and sees one frame of an MPO, APNG or AVIF clip."""
 
 import io
+import struct
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +27,7 @@ def read_frames(kind: str, path: Path, max_megapixels: float) -> list[Picture]:
 
 
 def encode_frames(kind: str, frames: list[Picture]) -> bytes:
-    first, *others = (to_pillow(frame.pixels) for frame in frames)
+    first, *others = (_to_pillow(frame.pixels) for frame in frames)
     head = frames[0]
     carried = {"icc_profile": head.icc, "exif": head.metadata.exif, "xmp": head.metadata.xmp, "dpi": head.dpi}
     options: dict[str, Any] = {name: value for name, value in carried.items() if value} | _QUALITY.get(
@@ -34,14 +36,24 @@ def encode_frames(kind: str, frames: list[Picture]) -> bytes:
     if others:
         durations = [round(frame.duration or 0) for frame in frames]
         options |= {"save_all": True, "append_images": others, "duration": durations, "loop": head.loops}
-    if kind == "BMP" and first.mode == "LA":
-        first = first.convert("RGBA")
     encoded = io.BytesIO()
     first.save(encoded, kind, lossless=head.lossless, **options)
     return encoded.getvalue()
 
 
-def to_pillow(pixels: np.ndarray) -> Image.Image:
+def encode_bmp(picture: Picture) -> bytes:
+    channels = picture.pixels.shape[2]
+    if channels % 2:
+        return encode_frames("BMP", [picture])
+    rgba = picture.pixels[..., [0, 0, 0, 1]] if channels == 2 else picture.pixels
+    plain = encode_frames("BMP", [replace(picture, pixels=rgba)])
+    # Readers ignore the fourth byte unless a version 4 header names it as alpha, and Pillow writes none.
+    masks = struct.pack("<4I4s48x", 0xFF0000, 0xFF00, 0xFF, 0xFF000000, b"BGRs")
+    start = struct.pack("<2sI4xII", b"BM", len(plain) + len(masks), 54 + len(masks), 40 + len(masks))
+    return start + plain[18:30] + struct.pack("<I", 3) + plain[34:54] + masks + plain[54:]
+
+
+def _to_pillow(pixels: np.ndarray) -> Image.Image:
     pixels = to_depth(pixels, np.uint8)
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
