@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from varlide.engine.analysis import Analysis, Assessor, analyse, view_of
-from varlide.engine.render import Renderer
+from varlide.engine.render import Layers, Renderer
 from varlide.engine.source import Source, store
 from varlide.errors import VarlideError
 from varlide.images import AnyImage, change_image, checked
@@ -21,7 +21,7 @@ from varlide.ops.tiling import Box
 from varlide.options import Exposure, ModelChoice, Options
 
 
-def _pick_device(name: str | torch.device | None) -> torch.device:
+def pick_device(name: str | torch.device | None) -> torch.device:
     try:
         device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
     except RuntimeError as error:
@@ -49,7 +49,7 @@ class Restorer:
         vlm: str = ModelChoice.vlm,
     ) -> "Restorer":
         """Load the shipped weights, or a file from `varlide train` or `varlide adapt`."""
-        chosen, chain = _pick_device(device), load_chain(Path(weights) if weights else None)
+        chosen, chain = pick_device(device), load_chain(Path(weights) if weights else None)
         if assessor == "student":
             return cls(chain, chosen)
         if assessor != "vlm":
@@ -91,8 +91,13 @@ class Restorer:
         options: Options,
         region: tuple[int, int, int, int] | None = None,
         progress: Callable[[int, int], None] | None = None,
+        kept: dict[Box, Layers] | None = None,
     ) -> np.ndarray:
-        """The analysed H×W×C pixels restored, or just their `region`: left, top, width, height."""
+        """The analysed H×W×C pixels restored, or just their `region`: left, top, width, height.
+
+        `kept` collects the network's work on each tile of this analysis, at 36 bytes a pixel, so that
+        another region or other strengths need not repeat it.
+        """
         whole = analysis.toned.whole
         left, top, width, height = region or (0, 0, whole.width, whole.height)
         box = Box(left, top, left + width, top + height)
@@ -105,7 +110,9 @@ class Restorer:
         grid = renderer.tiles_over(box, whole)
         for done, tile in enumerate(grid, 1):
             part = tile & box
-            store(part.within(tile).cut(renderer.render(tile, options)), result[part.within(box).slices])
+            store(
+                part.within(tile).cut(renderer.render(tile, options, kept)), result[part.within(box).slices]
+            )
             if progress:
                 progress(done, len(grid))
         return result

@@ -60,14 +60,14 @@ def evaluate(
     from varlide.evaluation.perceptual import NEED_REFERENCES, Perceptual
     from varlide.evaluation.report import as_json, as_text, write_reports
     from varlide.evaluation.scoring import evaluate_dataset
-    from varlide.restorer import Restorer, _pick_device
+    from varlide.restorer import Restorer, pick_device
 
     for name in metrics:
         if name in NEED_REFERENCES and not dataset.references:
             raise VarlideError(f"{data or outputs}: has no references, which {name} needs")
     if "fid" in metrics and len(dataset.cases) < 2:
         raise VarlideError(f"{data or outputs}: has one picture, and fid compares sets")
-    perceptual = Perceptual(metrics, _pick_device(model.device)) if metrics else None
+    perceptual = Perceptual(metrics, pick_device(model.device)) if metrics else None
     restore, settings = None, {}
     if not outputs:
         restorer = Restorer.load(**dataclasses.asdict(model))

@@ -2,7 +2,6 @@
 
 import gc
 import importlib
-import importlib.util
 import sys
 import warnings
 from collections.abc import Sequence
@@ -44,9 +43,8 @@ def run(arguments: Sequence[str]) -> int:
     wanted = [command for command in arguments[:1] if command in _COMMANDS] or list(_COMMANDS)
     for order, command in enumerate(wanted):
         name = _COMMANDS[command]
-        if importlib.util.find_spec(f"varlide.cli.{name}"):
-            function = getattr(importlib.import_module(f"varlide.cli.{name}"), name)
-            app.command(function, name=command, sort_key=order)
+        function = getattr(importlib.import_module(f"varlide.cli.{name}"), name)
+        app.command(function, name=command, sort_key=order)
     try:
         try:
             function, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)

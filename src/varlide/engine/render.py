@@ -1,5 +1,7 @@
 """Restoring tiles on a fixed grid, so that a region equals the same part of the whole."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -20,6 +22,14 @@ MOST_DRIFT = 0.2
 """Denoising and deblurring keep local brightness. A result that moves it this far has blown up."""
 
 
+class Layers(NamedTuple):
+    """Every strength of denoising and deblurring is a mix of these."""
+
+    toned: Tensor
+    denoised: Tensor
+    sharp: Tensor
+
+
 class Renderer:
     """Lives for one render, since it keeps the coarse tiles that several fine ones need."""
 
@@ -30,18 +40,23 @@ class Renderer:
     def tiles_over(self, region: Box, whole: Box) -> list[Box]:
         return [tile for tile in tiles(whole, self.side, UNIT) if not (tile & region).empty]
 
-    def render(self, tile: Box, options: Options) -> Tensor:
+    def render(self, tile: Box, options: Options, kept: dict[Box, Layers] | None = None) -> Tensor:
         if not options.denoise and not options.deblur:
             return _finite(self.analysis.toned.read(tile))
-        around, (toned, denoised, sharp) = self._restore(0, tile)
-        _check_drift(toned, sharp)
-        if options.deblur:
-            sharp, _ = self.chain.vgpm(sharp, self.analysis.score_table[:, 1])
-        toned, denoised, sharp = map(tile.within(around).cut, (toned, denoised, sharp))
+        layers = (kept or {}).get(tile) or self._layers(tile)
+        if kept is not None:
+            kept[tile] = layers
+        toned, denoised, sharp = layers
         return _finite(toned.lerp(denoised, options.denoise).add(sharp - denoised, alpha=options.deblur))
 
-    def _restore(self, index: int, tile: Box) -> tuple[Box, tuple[Tensor, Tensor, Tensor]]:
-        """The padded box around a tile of a level, and its toned, denoised and sharp pictures."""
+    def _layers(self, tile: Box) -> Layers:
+        around, layers = self._restore(0, tile)
+        sharp, _ = self.chain.vgpm(layers.sharp, self.analysis.score_table[:, 1])
+        _check_drift(layers.toned, sharp)
+        return Layers(*map(tile.within(around).cut, layers._replace(sharp=sharp)))
+
+    def _restore(self, index: int, tile: Box) -> tuple[Box, Layers]:
+        """The padded box around a tile of a level, and its layers."""
         level = self.analysis.levels()[index]
         inside = tile.grown(MARGIN) & level.source.whole
         cells = inside.shrunk(UNIT)
@@ -49,7 +64,7 @@ class Renderer:
         with self.precision.fast():
             restored = self.chain.backbone(toned, level.blur.cut(cells))
         sharp = self._overrule(index + 1, cells, restored.sharp)
-        return cells.enlarged(UNIT), (toned, restored.denoised, sharp)
+        return cells.enlarged(UNIT), Layers(toned, restored.denoised, sharp)
 
     def _overrule(self, index: int, cells: Box, sharp: Tensor) -> Tensor:
         """Where the blur is long, take all but the finest octave from the coarser level `index`."""
@@ -71,8 +86,8 @@ class Renderer:
 
     def _coarse(self, index: int, tile: Box) -> Tensor:
         if (index, tile) not in self.coarse_tiles:
-            around, (_, _, sharp) = self._restore(index, tile)
-            self.coarse_tiles[index, tile] = tile.within(around).cut(sharp)
+            around, layers = self._restore(index, tile)
+            self.coarse_tiles[index, tile] = tile.within(around).cut(layers.sharp)
         return self.coarse_tiles[index, tile]
 
 

@@ -16,7 +16,7 @@ from varlide.errors import VarlideError
 from varlide.evaluation import metrics
 from varlide.evaluation.datasets import Case, Dataset
 from varlide.evaluation.perceptual import Perceptual
-from varlide.media.picture import to_depth
+from varlide.media.picture import rgb_bytes
 from varlide.media.pictures import read_picture
 
 Restore = Callable[[np.ndarray], np.ndarray]
@@ -128,11 +128,7 @@ def _pictures(case: Case, restore: Restore | None) -> dict[str, np.ndarray]:
             read["output"] = restore(read["input"])
         except VarlideError as error:
             raise VarlideError(f"{case.input}: {error}") from error
-    return {role: _rgb_bytes(read[role]) for role in paths if role in read}
-
-
-def _rgb_bytes(pixels: np.ndarray) -> np.ndarray:
-    return to_depth(pixels[..., [0, 1, 2] if pixels.shape[2] >= 3 else [0, 0, 0]], np.uint8)
+    return {role: rgb_bytes(read[role]) for role in paths if role in read}
 
 
 def _planes(pixels: np.ndarray) -> Tensor:

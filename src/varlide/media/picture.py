@@ -74,3 +74,7 @@ def to_depth(pixels: np.ndarray, dtype: type[np.unsignedinteger], white: int | N
     for top in range(0, len(pixels), 32):
         result[top : top + 32] = pixels[top : top + 32] * np.float32(scale) + 0.5
     return result
+
+
+def rgb_bytes(pixels: np.ndarray) -> np.ndarray:
+    return to_depth(pixels[..., [0, 1, 2] if pixels.shape[2] >= 3 else [0, 0, 0]], np.uint8)

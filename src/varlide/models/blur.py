@@ -90,7 +90,8 @@ class BlurEstimator(nn.Module):
         return embedding, 3 * logits.flatten(1).unflatten(0, grid).float()
 
     def _deconvolve(self, half: Tensor, mean: Tensor, mean_square: Tensor, embedding: Tensor) -> Tensor:
-        radius = torch.hypot(*frequencies(WINDOW, WINDOW, half.device)).flatten() * 4
+        down, across = frequencies(WINDOW, WINDOW, half.device)
+        radius = (down * down + across * across).sqrt().flatten() * 4
         shapes = torch.stack([0.1 * torch.ones_like(radius), radius, radius**3])
         gentle, bold = self.noise(embedding.permute(0, 2, 3, 1)).chunk(2, dim=-1)
         noise = torch.stack([gentle - 3, bold - 5.5], dim=1).clamp(-9, 3).exp() @ shapes + 1e-4

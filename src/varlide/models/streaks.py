@@ -36,6 +36,6 @@ class AlongMotion(nn.Module):
     def forward(self, features: Tensor, grid: Tensor) -> Tensor:
         picked = self.pick(features).float().contiguous()
         taps = functional.grid_sample(picked, grid, padding_mode="border", align_corners=False)
-        ahead, behind = taps.reshape(len(taps), CHANNELS, 2, len(TAPS), *features.shape[2:]).unbind(2)
+        ahead, behind = taps.reshape(-1, CHANNELS, 2, len(TAPS), *features.shape[2:]).unbind(2)
         both = torch.cat([ahead + behind, (ahead - behind).abs()], dim=1).flatten(1, 2)
         return features + self.merge(both.to(features.dtype, memory_format=torch.channels_last))

@@ -69,7 +69,7 @@ class Transformer(nn.Module):
     def _first_level(self, prefix: Tensor, start: Tensor) -> tuple[Tensor, Tensor]:
         tokens = torch.cat([prefix, start[:, None]], dim=1) + self.places + self.levels[0]
         rotation = torch.cat([self._spatial(self.sides[-1]), self._spatial(1)])
-        return tokens, rotation.expand(len(prefix), -1, -1, -1)
+        return tokens, rotation.expand(prefix.shape[0], -1, -1, -1)
 
     def _level(
         self, scale: int, so_far: Tensor, prefix: Tensor, quantiser: Quantiser

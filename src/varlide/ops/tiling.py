@@ -77,7 +77,7 @@ def tiles(whole: Box, side: int, unit: int) -> list[Box]:
 
 
 def assemble(whole: Box, parts: Iterable[tuple[Box, list[Tensor]]]) -> list[Tensor]:
-    """Join maps from their parts as these arrive. A map may be a whole number of times finer than the boxes."""
+    """Join maps from their parts as these arrive. A map may have k×k values to a unit of the boxes."""
     maps: list[Tensor] = []
     for box, pieces in parts:
         if (box.width, box.height) == (whole.width, whole.height):

@@ -1,17 +1,100 @@
 """Pre-training from clean photos: the stages in their order, with their usual settings."""
 
+import dataclasses
 from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
 
+from varlide.engine.source import Source
+from varlide.models.chain import Chain
+from varlide.training.chance import seeded
 from varlide.training.corpus import Corpus
+from varlide.training.degrade import MARGIN, degrade
+from varlide.training.distil import Distillation, train_student
+from varlide.training.loop import Report, Schedule, fit
+from varlide.training.objective import Objective
+from varlide.training.reference_free import Picture, Recipe, ReferenceFree
+from varlide.training.settings import StageName, Training
+from varlide.training.stages.backbone import BackboneStage
 from varlide.training.stages.base import Photos
+from varlide.training.stages.exposure import ExposureStage
+from varlide.training.stages.phase import PhaseStage
+from varlide.training.stages.tokenizer import TokenizerStage
+
+if TYPE_CHECKING:
+    from accelerate import Accelerator
 
 HELD_OUT_EVERY = 40
+
+
+class Usual(NamedTuple):
+    share: float
+    """Of the time, when all stages run."""
+    rate: float
+    cpu_batch: int
+    gpu_batch: int
+
+
+STAGES: dict[StageName, Usual] = {
+    "student": Usual(0.04, 4e-3, 32, 32),
+    "tokenizer": Usual(0.02, 3e-3, 32, 256),
+    "exposure": Usual(0.08, 2e-3, 24, 256),
+    "backbone": Usual(0.82, 1e-3, 5, 16),
+    "phase": Usual(0.02, 2e-3, 4, 16),
+    "reference-free": Usual(0.02, 2e-5, 2, 8),
+}
 
 
 def split(photos: Sequence[np.ndarray], device: torch.device) -> Photos:
     """Hold out one photo in HELD_OUT_EVERY. A single photo has to serve both ends."""
     training = [photo for index, photo in enumerate(photos) if index % HELD_OUT_EVERY]
     return Photos(Corpus(training or photos, device), Corpus(photos[::HELD_OUT_EVERY], device))
+
+
+def _dark_pictures(corpus: Corpus, count: int, side: int) -> list[Picture]:
+    with seeded(0, corpus.device):
+        batches = [degrade(corpus.crops(8, side + 2 * MARGIN, upright=True)) for _ in range(0, count, 8)]
+    return [partial(Source.of_tensor, picture) for batch in batches for picture in batch.observed.split(1)]
+
+
+def _objective(stage: StageName, chain: Chain, photos: Photos, count: int, settings: Training) -> Objective:
+    side = settings.side or (384 if photos.training.device.type == "cuda" else 192)
+    if stage == "tokenizer":
+        return TokenizerStage(chain, photos, count)
+    if stage == "exposure":
+        return ExposureStage(chain, photos, count)
+    if stage == "backbone":
+        return BackboneStage(chain, photos, count, side, settings.compile)
+    if stage == "phase":
+        return PhaseStage(chain, photos, count, side)
+    pictures = [_dark_pictures(corpus, min(256, 4 * len(corpus.photos)), side) for corpus in photos]
+    recipe = Recipe(side, count, overviews=4 * count, base_exposure=None, colour=0)
+    objective = ReferenceFree(chain, chain.student, pictures[0], pictures[1], recipe)
+    chain.vicm.camera.requires_grad_(False)
+    return objective
+
+
+def pretrain(
+    stage: StageName,
+    chain: Chain,
+    photos: Photos,
+    settings: Training,
+    folder: Path,
+    accelerator: "Accelerator",
+    report: Report,
+) -> None:
+    """Run one stage on `chain`, or go on with it from `folder`."""
+    usual = STAGES[stage]
+    chain.to(accelerator.device)
+    minutes = settings.minutes * (usual.share if settings.stage == "all" else 1)
+    schedule = Schedule(settings.rate or usual.rate, settings.steps, minutes, seed=settings.seed)
+    if stage == "student":
+        recipe = dataclasses.replace(Distillation(), truth=schedule)
+        train_student(chain, photos, folder, accelerator, report, recipe)
+        return
+    count = settings.batch or (usual.gpu_batch if accelerator.device.type == "cuda" else usual.cpu_batch)
+    fit(_objective(stage, chain, photos, count, settings), schedule, folder, accelerator, report)

@@ -1,0 +1,51 @@
+"""The whole default chain as one ONNX graph, traced from the code that the library runs."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from varlide.atomic import atomic_path
+from varlide.engine.analysis import analyse
+from varlide.engine.render import Renderer
+from varlide.engine.source import Source
+from varlide.errors import import_extra
+from varlide.models.chain import Chain
+from varlide.models.precision import Precision
+from varlide.ops.tiling import assemble
+from varlide.options import Options
+
+
+class WholeChain(nn.Module):
+    def __init__(self, chain: Chain, options: Options) -> None:
+        super().__init__()
+        self.chain, self.options = chain, options
+
+    def forward(self, picture: Tensor) -> Tensor:
+        source, precision = Source.of_tensor(picture.clamp(0, 1)), Precision()
+        analysis = analyse(self.chain, self.chain.student, precision, source, self.options.exposure)
+        renderer = Renderer(self.chain, precision, analysis)
+        grid = renderer.tiles_over(source.whole, source.whole)
+        parts = ((tile, [renderer.render(tile, self.options)]) for tile in grid)
+        return assemble(source.whole, parts)[0].clamp(0, 1)
+
+
+def export_onnx(chain: Chain, path: Path, width: int, height: int, options: Options) -> None:
+    """Write a graph from `picture` to `restored`, both N×3×height×width RGB in 0..1."""
+    import_extra("onnxscript", "export")
+    with torch.no_grad():
+        program = torch.onnx.export(
+            WholeChain(chain.requires_grad_(False), options).eval(),
+            (torch.zeros(2, 3, height, width),),
+            input_names=["picture"],
+            output_names=["restored"],
+            dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
+            opset_version=20,
+            verbose=False,
+        )
+    assert program is not None
+    # The exporter records a stack trace, with this machine's paths, in every node.
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()
+    with atomic_path(path) as partial:
+        program.save(partial, external_data=False)

@@ -1,0 +1,107 @@
+"""Reference-free training on a user's own photos, and the check that it did no harm."""
+
+import copy
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import torch
+
+from varlide.engine.source import Source
+from varlide.evaluation.metrics import clipped, psnr
+from varlide.options import Options
+from varlide.restorer import Restorer
+from varlide.training.loop import Report, Schedule, fit, validate
+from varlide.training.reference_free import Recipe, ReferenceFree
+from varlide.training.settings import Adapting
+
+if TYPE_CHECKING:
+    from accelerate import Accelerator
+
+FEWEST_PHOTOS = 8
+MOST_HELD_OUT = 16
+PAPER_EPOCHS = 200
+PAPER_HALVINGS = (100, 150, 180, 190)
+CHECKED_SIDE = 384
+
+
+class Drift(NamedTuple):
+    """How the adapted model differs from its start, on photos that it did not learn from."""
+
+    loss_before: float
+    loss_after: float
+    likeness: float
+    """The lowest PSNR between the two results, after a gain for each channel."""
+    exposure: float
+    """The largest change of a picture's mean."""
+    newly_clipped: float
+
+    def faults(self) -> list[str]:
+        checks = {
+            "the loss on held-out photos did not fall": self.loss_after <= self.loss_before,
+            "detail or contrast changed, not just colour": self.likeness >= 28,
+            "the exposure moved": self.exposure <= 0.06,
+            "highlights were lost": self.newly_clipped <= 0.01,
+        }
+        return [fault for fault, passed in checks.items() if not passed]
+
+
+def plan(settings: Adapting, photos: int, processes: int) -> tuple[Recipe, Schedule]:
+    if settings.preset == "camera":
+        recipe = Recipe(settings.side or 128, settings.batch or 2, overviews=16, base_exposure=None)
+        return recipe, Schedule(settings.rate or 1e-4, settings.steps or 200, muon=False, seed=settings.seed)
+    count = settings.batch or 4
+    steps = settings.steps or math.ceil(PAPER_EPOCHS * photos / (count * processes))
+    halvings = tuple(epoch / PAPER_EPOCHS for epoch in PAPER_HALVINGS)
+    schedule = Schedule(settings.rate or 1e-4, steps, warm_up=0, halvings=halvings, muon=False)
+    recipe = Recipe(
+        settings.side or 512, count, overviews=count, base_exposure=0.45, tone_anchor=0.2, colour=0.05
+    )
+    return recipe, dataclasses.replace(schedule, seed=settings.seed)
+
+
+def _middle(restorer: Restorer, pixels: np.ndarray) -> torch.Tensor:
+    height, width = (min(CHECKED_SIDE, length) for length in pixels.shape[:2])
+    region = ((pixels.shape[1] - width) // 2, (pixels.shape[0] - height) // 2, width, height)
+    result = restorer.render(pixels, restorer.analyse(pixels, Options()), Options(), region)
+    source = Source.of_pixels(result, torch.device("cpu"))
+    return source.read(source.whole)
+
+
+def _compare(start: Restorer, adapted: Restorer, pixels: np.ndarray) -> tuple[float, float, float]:
+    before, after = _middle(start, pixels), _middle(adapted, pixels)
+    gains = (before.mean((2, 3), keepdim=True) + 1e-3) / (after.mean((2, 3), keepdim=True) + 1e-3)
+    moved, lost = (after.mean() - before.mean()).abs(), clipped(after) - clipped(before)
+    return psnr(after * gains, before).item(), moved.item(), lost.item()
+
+
+def adapt_to(
+    restorer: Restorer,
+    photos: Sequence[Path],
+    read: Callable[[Path], np.ndarray],
+    settings: Adapting,
+    folder: Path,
+    accelerator: "Accelerator",
+    report: Report,
+) -> Drift:
+    """Train `restorer.chain` in place."""
+    start, read = copy.copy(restorer), lru_cache(32)(read)
+    start.chain = copy.deepcopy(restorer.chain)
+    checked = photos[:: max(4, math.ceil(len(photos) / MOST_HELD_OUT))]
+    learned = [path for path in photos if path not in checked]
+
+    def source(path: Path) -> Source:
+        return Source.of_pixels(read(path), restorer.device)
+
+    recipe, schedule = plan(settings, len(learned), accelerator.num_processes)
+    training, held_out = ([partial(source, path) for path in paths] for paths in (learned, checked))
+    objective = ReferenceFree(restorer.chain, restorer.assessor, training, held_out, recipe)
+    before = validate(objective, schedule.validation_batches)["loss"]
+    fit(objective, schedule, folder, accelerator, report)
+    after = validate(objective, schedule.validation_batches)["loss"]
+    likeness, moved, lost = zip(*(_compare(start, restorer, read(path)) for path in checked), strict=True)
+    return Drift(before, after, min(likeness), max(moved), max(lost))

@@ -1,0 +1,150 @@
+"""The paper's training on dark pictures alone: Ψ_I, Θ_v, Ψ_p, Θ_b and λ under Eq. 8-12."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from varlide.engine.analysis import Assessor, view_of
+from varlide.engine.source import Source
+from varlide.models.chain import Chain
+from varlide.models.precision import Precision
+from varlide.models.vicm import overview_of
+from varlide.ops.colour import luma
+from varlide.ops.tiling import Box, halve, pad_to_multiple
+from varlide.ops.tone import Tone, apply_tone
+from varlide.training import losses
+from varlide.training.objective import Objective, Outcome
+
+NEUTRAL_TOLERANCE = 0.04
+"""How far, as a share, a channel's mean over many pictures may lie from grey before it is a cast."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    side: int
+    count: int
+    overviews: int
+    """Whole pictures per step for the terms on tone; the first `count` also give a crop."""
+    base_exposure: float | None
+    """E of Eq. 8. Without it, each picture's target is what the starting weights make of it."""
+    entropy: float = 0.002
+    contrast: float = 0.002
+    variation: float = 0.02
+    # The remaining terms are not in the paper, where nothing ties the output to the input.
+    fidelity: float = 1.0
+    tone_anchor: float = 1.0
+    colour: float = 0.5
+
+
+Picture = Callable[[], Source]
+"""Reads a picture when it is needed: a data set need not fit in memory."""
+
+
+class Glance(NamedTuple):
+    overview: Tensor
+    scores: Tensor
+
+
+class DarkBatch(NamedTuple):
+    overviews: Tensor
+    scores: Tensor
+    crops: list[tuple[Tensor, Box, Box]]
+    """Pixels, their box, and the whole picture's."""
+
+
+class ReferenceFree(Objective):
+    replayable = False
+
+    def __init__(
+        self,
+        chain: Chain,
+        assessor: Assessor,
+        training: Sequence[Picture],
+        held_out: Sequence[Picture],
+        recipe: Recipe,
+    ) -> None:
+        super().__init__()
+        self.chain, self.recipe, self.training_set, self.held_out = chain, recipe, training, held_out
+        self.anchor = copy.deepcopy(chain.vicm)
+        self.precision = Precision.best_for(chain.vicm.camera.device)
+        self.train_only(chain.vicm, chain.vgpm, chain.backbone.transformer.mix_logit)
+
+        @cache
+        def glance(picture: Picture) -> Glance:
+            view = view_of(picture())
+            return Glance(overview_of(view), assessor(view))
+
+        self.glance = glance
+
+    def _crop(self, source: Source) -> tuple[Tensor, Box, Box]:
+        side, whole = self.recipe.side, source.whole
+        left, top = (int(torch.randint(max(1, length - side + 1), ())) for length in whole[2:])
+        box = Box(left, top, left + side, top + side) & whole
+        return source.read(box), box, whole
+
+    def batch(self, validation: bool) -> DarkBatch:
+        pictures = self.held_out if validation else self.training_set
+        chosen = [
+            pictures[index] for index in torch.randperm(len(pictures))[: self.recipe.overviews].tolist()
+        ]
+        overviews, scores = (torch.cat(parts) for parts in zip(*map(self.glance, chosen), strict=True))
+        return DarkBatch(
+            overviews, scores, [self._crop(picture()) for picture in chosen[: self.recipe.count]]
+        )
+
+    def _restore(self, batch: DarkBatch, tone: Tone) -> tuple[Tensor, Tensor, Tensor]:
+        """The crops after VICM, after the backbone and after VGPM."""
+        toned = torch.cat(
+            [
+                pad_to_multiple(
+                    apply_tone(pixels, Tone(*(part[[index]] for part in tone)), *boxes), self.recipe.side
+                )
+                for index, (pixels, *boxes) in enumerate(batch.crops)
+            ]
+        )
+        with torch.no_grad():
+            field, _ = self.chain.blur(halve(toned), self.precision)
+        with self.precision.fast():
+            sharp = self.chain.backbone(toned, field).sharp
+        return toned, sharp, self.chain.vgpm(sharp, batch.scores[: len(sharp), 1])[0]
+
+    def forward(self, batch: DarkBatch) -> Outcome:
+        recipe, visibility = self.recipe, batch.scores[:, 0]
+        curves = self.chain.vicm(batch.overviews, visibility)
+        lit = apply_tone(batch.overviews, curves.tone)
+        before = apply_tone(batch.overviews, self.anchor(batch.overviews, visibility).tone)
+        toned, sharp, result = self._restore(batch, curves.tone)
+
+        # A crop cannot tell a picture's mean, but it tells what the later stages add to it.
+        means = lit.mean((1, 2, 3)) + (result - toned).mean()
+        usual = before.mean((1, 2, 3))
+        target = usual if recipe.base_exposure is None else recipe.base_exposure + curves.exposure_offset
+        structure = losses.phase_structure(result)
+        # Over many scenes, unlike in one, a camera's pictures average to grey.
+        balance = (lit.mean((2, 3)) + 0.01).log().mean(0)
+        terms = {
+            "exposure": losses.exposure_loss(means, target),
+            "entropy": losses.entropy_loss(structure),
+            "contrast": losses.contrast_loss(structure),
+            "variation": losses.variation_loss(result),
+            "fidelity": functional.l1_loss(result, sharp),
+            "tone_anchor": _shape_change(lit, before),
+            "colour": functional.softshrink(balance - balance.mean(), NEUTRAL_TOLERANCE).abs().mean(),
+        }
+        loss = terms["exposure"] + 0.1 * curves.exposure_offset.square().mean()
+        loss = loss + sum(getattr(recipe, name) * term for name, term in terms.items() if name != "exposure")
+        return Outcome(loss, terms, (toned, result))
+
+
+def _shape_change(lit: Tensor, before: Tensor) -> Tensor:
+    """What has changed, beyond each picture's exposure and one colour balance for them all."""
+    gain = (luma(lit).mean((2, 3), keepdim=True) + 0.01) / (luma(before).mean((2, 3), keepdim=True) + 0.01)
+    expected = before * gain
+    balance = (lit.mean((0, 2, 3), keepdim=True) + 0.01) / (expected.mean((0, 2, 3), keepdim=True) + 0.01)
+    return functional.l1_loss(lit, expected * balance)

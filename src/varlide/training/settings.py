@@ -1,0 +1,73 @@
+"""What a user can choose about a training run, and the folder that keeps it. Free of torch."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from varlide.atomic import atomic_path
+from varlide.errors import VarlideError
+
+StageName = Literal["student", "tokenizer", "exposure", "backbone", "phase", "reference-free"]
+
+
+def _require_positive(**values: float | None) -> None:
+    for name, value in values.items():
+        if value is not None and not value > 0:
+            raise ValueError(f"{name} must be more than 0, not {value}")
+
+
+@dataclass(frozen=True)
+class Budget:
+    steps: int | None = None
+    """Stop after this many steps."""
+    batch: int | None = None
+    """Pictures in each step of each process."""
+    side: int | None = None
+    """The side of the crops, a multiple of 64."""
+    rate: float | None = None
+    """The peak learning rate."""
+    seed: int = 0
+    """Seeds the random draws."""
+
+    def __post_init__(self) -> None:
+        _require_positive(steps=self.steps, batch=self.batch, side=self.side, rate=self.rate)
+        if self.side and self.side % 64:
+            raise ValueError(f"side must be a multiple of 64, not {self.side}")
+
+
+@dataclass(frozen=True)
+class Training(Budget):
+    stage: StageName | Literal["all"] = "all"
+    """The part to train."""
+    minutes: float = 60
+    """Stop after this long. All stages share it; the VLM's labelling comes on top."""
+    compile: bool = False
+    """Compile the backbone stage, which repays a run of more than ten minutes on a GPU."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_positive(minutes=self.minutes)
+
+
+@dataclass(frozen=True)
+class Adapting(Budget):
+    preset: Literal["camera", "paper"] = "camera"
+    """camera takes minutes and checks its result. paper is the recipe of the paper, for a GPU."""
+
+
+def claim_run_folder(output: Path, identity: dict[str, object]) -> Path:
+    """The folder beside `output` for checkpoints and logs. Only the same run may go on in it."""
+    folder, wanted = output.with_suffix(".run"), json.dumps(identity, default=str, indent=1)
+    record = folder / "settings.json"
+    if output.suffix != ".safetensors":
+        raise VarlideError(f"{output}: the output's name must end in .safetensors")
+    if record.exists():
+        if record.read_text(encoding="utf-8") != wanted:
+            raise VarlideError(f"{folder}: holds a run with other settings; delete it or name another output")
+    elif output.exists():
+        raise VarlideError(f"{output}: exists already; delete it or name another output")
+    else:
+        with atomic_path(record) as partial:
+            partial.write_text(wanted, encoding="utf-8")
+    return folder

@@ -1,0 +1,40 @@
+"""VGPM gets its starting point from synthetic pairs, behind the frozen backbone."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+from varlide.evaluation.metrics import psnr
+from varlide.models.chain import Chain
+from varlide.models.precision import Precision
+from varlide.ops.tiling import halve
+from varlide.training.degrade import MARGIN
+from varlide.training.objective import Outcome
+from varlide.training.stages.backbone import toned_batch
+from varlide.training.stages.base import Photos, Stage, root_error
+
+
+class Restorations(NamedTuple):
+    restored: Tensor
+    sharp: Tensor
+    blur: Tensor
+
+
+class PhaseStage(Stage):
+    def __init__(self, chain: Chain, photos: Photos, count: int, side: int) -> None:
+        super().__init__(chain, photos, count, side)
+        self.precision = Precision.best_for(photos.training.device)
+        self.train_only(chain.vgpm)
+
+    def batch(self, validation: bool) -> Restorations:
+        toned = toned_batch(self.chain, self.crops(validation, MARGIN))
+        field, _ = self.chain.blur(halve(toned.observed), self.precision)
+        with self.precision.fast():
+            restored = self.chain.backbone(toned.observed, field).sharp
+        return Restorations(restored, toned.sharp, self.chain.student(toned.observed)[:, 1])
+
+    def forward(self, batch: Restorations) -> Outcome:
+        result, change = self.chain.vgpm(batch.restored, batch.blur)
+        gain = psnr(result, batch.sharp).clamp(max=45) - psnr(batch.restored, batch.sharp).clamp(max=45)
+        figures = {"gain": gain.mean(), "phase_change": change.abs().mean()}
+        return Outcome(root_error(result, batch.sharp), figures, (batch.restored, result, batch.sharp))
