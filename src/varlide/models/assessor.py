@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 VIEW = 512
-STUDENT_VIEW = 256
 
 
 class Scores(NamedTuple):
@@ -42,22 +41,22 @@ class Summary(nn.Module):
 
 
 class Student(nn.Module):
-    """An assessor distilled from a vision-language model. It takes square views of any size.
+    """An assessor distilled from a vision-language model. It takes square views from 16 px up.
 
-    Visibility is read from a thumbnail alone, so it hardly depends on the view's size. Blur does.
+    Visibility is read from a thumbnail alone, so it hardly depends on the view's size.
+    Blur is judged in the view's own pixels.
     """
 
     def __init__(self) -> None:
         super().__init__()
         self.tone = Summary(6, 16, 32, 32)
-        self.edges = nn.Conv2d(1, 16, 5, 2, bias=False)
+        self.edges = nn.Conv2d(1, 16, 5, bias=False)
         self.detail = Summary(16, 24, 32, 48)
         self.visibility = nn.Sequential(nn.Linear(64, 32), nn.SiLU(), nn.Linear(32, 1))
         self.blur = nn.Sequential(nn.Linear(96, 48), nn.SiLU(), nn.Linear(48, 1))
 
     def forward(self, views: Tensor) -> Tensor:
-        views = F.interpolate(views, (STUDENT_VIEW, STUDENT_VIEW), mode="bilinear").clamp(0, 1)
-        thumbnail = F.avg_pool2d(views, 4)
+        thumbnail = F.avg_pool2d(F.interpolate(views, (256, 256), mode="bilinear"), 4).clamp(0, 1)
         tone = self.tone(torch.cat([2 * thumbnail - 1, (thumbnail + 0.02).log() / 2 + 1], 1))
         detail = self.detail(self._edge_energy(views.mean(1, keepdim=True)))
         return torch.cat([self.visibility(tone), self.blur(detail)], 1).sigmoid()
@@ -66,6 +65,6 @@ class Student(nn.Module):
         """Log energies of learned filters, which depend on neither exposure nor an edge's sign."""
         grey = grey / (grey.mean((2, 3), keepdim=True) + 0.01)
         filters = self.edges.weight - self.edges.weight.mean((2, 3), keepdim=True)
-        energy = F.avg_pool2d(F.conv2d(grey, filters, stride=2).square(), 2)
+        energy = F.avg_pool2d(F.conv2d(grey, filters, stride=3).square(), 3)
         energy = (energy + 1e-5).log()
         return (energy - energy.mean((1, 2, 3), keepdim=True)) / 2

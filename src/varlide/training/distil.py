@@ -43,7 +43,7 @@ class StudentStage(Objective):
 
     def forward(self, batch: tuple[Tensor, Tensor]) -> Outcome:
         views, wanted = batch
-        errors = functional.smooth_l1_loss(self.student(views), wanted, reduction="none", beta=0.1)
+        errors = functional.smooth_l1_loss(self.student(views), wanted, reduction="none", beta=0.3)
         visibility, blur = errors.mean(0)
         return Outcome(visibility + blur, {"visibility": visibility, "blur": blur})
 
@@ -55,7 +55,7 @@ class TruthStage(StudentStage):
     """
 
     def __init__(self, chain: Chain, photos: Photos, count: int = 32, pool: int | None = None) -> None:
-        pool = pool or (12_000 if photos.training.device.type == "cuda" else 2400)
+        pool = pool or (12_000 if photos.training.device.type == "cuda" else 4800)
         training, held_out = true_labels(photos.training, pool), true_labels(photos.held_out, min(pool, 128))
         super().__init__(chain.student, training, held_out, heads_only=False, count=count)
 
@@ -68,7 +68,7 @@ class Distillation:
     labels: int = 208
     held_out_labels: int = 80
     pool: int | None = None
-    truth: Schedule | None = field(default_factory=lambda: Schedule(4e-3, steps=900))
+    truth: Schedule | None = field(default_factory=lambda: Schedule(4e-3, steps=2000))
     """None keeps the student's convolutions as they are."""
     fitting: Schedule = field(default_factory=lambda: Schedule(1e-3, steps=200, muon=False))
 

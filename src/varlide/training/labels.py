@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from varlide.atomic import atomic_path
-from varlide.models.assessor import STUDENT_VIEW, VIEW
+from varlide.models.assessor import VIEW
 from varlide.models.vlm import BLUR, VISIBILITY, VlmAssessor
 from varlide.ops.colour import luma
 from varlide.training.chance import seeded
@@ -21,6 +21,7 @@ from varlide.training.degrade import MARGIN, Degraded, degrade
 from varlide.training.degrade.motion import LONGEST
 
 BATCH = 8
+POOL_SIDE = 256
 
 
 class Labels(NamedTuple):
@@ -49,12 +50,13 @@ def _detail(pictures: Tensor) -> Tensor:
 
 
 def true_labels(corpus: Corpus, count: int) -> Labels:
-    """Nearly whole photos at the student's size, scored by what the degradation model did to them."""
-    whole, batches = corpus.shrunk(STUDENT_VIEW + 4 * MARGIN), []
+    """Small crops, scored by what the degradation model did to them."""
+    # A view of a large photo is crisper than any photo at its own size, so half come from shrunk ones.
+    sources, batches = (corpus, corpus.shrunk(POOL_SIDE + 4 * MARGIN)), []
     size = 128 if corpus.device.type == "cuda" else BATCH
     with seeded(0, corpus.device):
-        for _ in range(0, count, size):
-            degraded = degrade(whole.crops(size, STUDENT_VIEW + 2 * MARGIN))
+        for index in range(math.ceil(count / size)):
+            degraded = degrade(sources[index % 2].crops(size, POOL_SIDE + 2 * MARGIN))
             truth = _truth(degraded)
             # Lost detail also tells of defocus, which has no motion.
             lost = 1 - _detail(degraded.blurred) / _detail(degraded.sharp)
