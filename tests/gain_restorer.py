@@ -30,7 +30,7 @@ class GainRestorer:
             gain += inertia * (previous.gain - gain)
         return Analysis(gain, Scores(mean, 0.25))
 
-    def render(self, pixels, analysis, options, region=None, progress=None):
+    def render(self, pixels, analysis, options, region=None, progress=None, kept=None):
         if progress:
             progress(1, 2)
         assert self.running.wait(20)

@@ -14,10 +14,13 @@ from gain_restorer import GainRestorer
 from local_server import serving, wait_until
 from PIL import Image
 
+from varlide import Restorer
 from varlide.media.picture import Picture
 from varlide.media.pictures import read_pages, write_pages
+from varlide.ops.tiling import Box
 from varlide.options import Options
 from varlide.web.photos import Photo
+from varlide.web.tiles import KeptTiles
 
 PIXELS = np.random.default_rng(0).integers(0, 40, (60, 90, 3), np.uint8)
 
@@ -203,3 +206,30 @@ def test_few_photos_stay_in_memory_and_none_on_disk(client, tmp_path, monkeypatc
     gc.collect()
     assert sum(type(thing) is Photo for thing in gc.get_objects()) == 3
     assert not list(tmp_path.iterdir())
+
+
+def test_another_strength_or_region_does_not_run_the_network_again():
+    restorer, runs = Restorer.load(), []
+    restorer.chain.backbone.register_forward_hook(lambda *_: runs.append(1))
+    part = {"left": 7, "top": 9, "width": 30, "height": 20, "size": 90, "denoise": 0.5, "deblur": 0.25}
+    draft = part | {"show": "draft", "unless_ready": True}
+    with serving(restorer) as address, httpx.Client(base_url=address, trust_env=False, timeout=30) as client:
+        photo = add(client)
+        assert client.get(f"{photo}/view", params={"show": "restored", "size": 90}).is_success
+        assert client.get(f"{photo}/view", params=draft).status_code == 204
+        view = decoded(client.get(f"{photo}/view", params=part | {"show": "restored"}))
+        assert len(runs) == 1
+        assert client.get(f"{photo}/view", params=draft | {"exposure": 0.5}).status_code == 200
+        brighter = decoded(client.get(f"{photo}/view", params=part | {"show": "restored", "exposure": 0.5}))
+    for pixels, exposure in ((view, "auto"), (brighter, 0.5)):
+        assert np.array_equal(
+            pixels, restorer(PIXELS, exposure=exposure, denoise=0.5, deblur=0.25)[9:29, 7:37]
+        )
+
+
+def test_kept_tiles_are_bounded():
+    tiles = KeptTiles().of(analysis := object())
+    for left in range(0, 20_000, 1000):
+        tiles[Box(left, 0, left + 1000, 1000)] = left
+    assert tiles.cover(analysis, Box(7000, 10, 20_000, 900))
+    assert not tiles.cover(analysis, Box(6999, 10, 20_000, 900))

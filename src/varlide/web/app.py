@@ -20,6 +20,7 @@ from varlide.web.fields import Export, PhotoFacts, Restore, View
 from varlide.web.guards import BoundedQueue, SameSiteOnly
 from varlide.web.jobs import Jobs, Progress
 from varlide.web.photos import Photo, RecentPhotos
+from varlide.web.tiles import KeptTiles
 
 if TYPE_CHECKING:
     from varlide.restorer import Restorer
@@ -57,7 +58,7 @@ def create_app(
     app.add_middleware(BoundedQueue, places=queue, paths=("/api/restore", "/api/photos"))
     app.add_middleware(SameSiteOnly, host=host)
     app.mount("/static", StaticFiles(directory=_STATIC))
-    jobs, photos = Jobs(), RecentPhotos()
+    jobs, photos, tiles = Jobs(), RecentPhotos(), KeptTiles()
 
     def read(file: UploadFile) -> Photo:
         return Photo.read(restorer, file.file, file.filename or "", max_megapixels)
@@ -106,16 +107,18 @@ def create_app(
         photo, options = photos.get(key), fields.options()
         region = fields.region(*photo.whole[2:])
 
-        def work(progress: Progress) -> bytes:
+        def work(progress: Progress) -> Response:
+            if fields.unless_ready and photo.is_ready(region, options, tiles):
+                return Response(status_code=204)
             if fields.show == "draft":
                 pixels = photo.draft(region, fields.size, options)
             elif fields.show == "restored":
-                pixels = photo.restored(region, options, progress)
+                pixels = photo.restored(region, options, progress, tiles)
             else:
                 pixels = photo.original(region)
-            return photo.as_png(pixels, fields.size)
+            return Response(photo.as_png(pixels, fields.size), media_type="image/png")
 
-        return Response(await jobs.run(request, work, fields.job), media_type="image/png")
+        return await jobs.run(request, work, fields.job)
 
     @app.get("/api/photos/{key}/export", **_PICTURE)
     async def export(request: Request, key: str, fields: Annotated[Export, Query()]) -> Response:
@@ -124,8 +127,9 @@ def create_app(
         return _download(*await jobs.run(request, lambda tell: photo.export(*how, tell), fields.job))
 
     @app.delete("/api/photos/{key}", status_code=204)
-    async def remove_photo(key: str) -> None:
+    async def remove_photo(request: Request, key: str) -> None:
         photos.remove(key)
+        await jobs.run(request, lambda _: tiles.of(None))
 
     @app.get("/api/progress/{job}")
     async def progress(job: str) -> float | None:

@@ -45,6 +45,7 @@ class View(Controls):
     show: Literal["original", "restored", "draft"] = Field(
         description="restored: the export's pixels. draft: a quicker, shrunken approximation."
     )
+    unless_ready: bool = Field(False, description="Answer 204 if the export's own pixels are at hand.")
     size: int = Field(ge=1, le=8192, description="The answer is shrunk if its long side is longer.")
     left: int = Field(0, ge=0)
     top: int = Field(0, ge=0)

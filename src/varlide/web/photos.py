@@ -20,8 +20,10 @@ from varlide.media import formats
 from varlide.media.picture import Picture
 from varlide.media.pictures import read_pages, write_pages
 from varlide.media.vips_write import encode_png
+from varlide.ops.tiling import Box
 from varlide.options import Exposure, Options
 from varlide.web.jobs import Progress
+from varlide.web.tiles import KeptTiles
 
 if TYPE_CHECKING:
     from varlide.restorer import Analysis, Restorer
@@ -62,12 +64,23 @@ class Photo:
     def original(self, region: Region) -> np.ndarray:
         return _crop(self.pixels, region)
 
-    def restored(self, region: Region, options: Options, progress: Progress) -> np.ndarray:
+    def is_ready(self, region: Region, options: Options, tiles: KeptTiles) -> bool:
+        """Whether `restored` can answer without the network."""
+        if (self._finished and self._finished[0] == options) or not (options.denoise or options.deblur):
+            return True
+        left, top, width, height = region
+        return tiles.cover(self.analysis(options), Box(left, top, left + width, top + height))
+
+    def restored(
+        self, region: Region, options: Options, progress: Progress, tiles: KeptTiles | None = None
+    ) -> np.ndarray:
         """Exactly the export's pixels. A whole result is kept, so that zooming and saving it cost nothing."""
         if self._finished and self._finished[0] == options:
             return _crop(self._finished[1], region)
+        analysis = self.analysis(options)
+        kept = None if tiles is None else tiles.of(analysis)
         pixels = self._restorer.render(
-            self.pixels, self.analysis(options), options, region, lambda done, total: progress(done / total)
+            self.pixels, analysis, options, region, lambda done, total: progress(done / total), kept
         )
         if region == self.whole:
             self._finished = options, pixels

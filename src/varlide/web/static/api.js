@@ -57,11 +57,13 @@ export async function get(photo, what, query, { signal, onProgress } = {}) {
   }
 }
 
-/** A decoded image of one view of a photo. */
+/** A decoded image of one view of a photo, or null for a draft that is not needed. */
 export async function view(photo, query, options) {
+  const response = await get(photo, "view", query, options);
+  if (response.status === 204) return null;
   const image = new Image();
   image.alt = "";
-  image.src = URL.createObjectURL(await (await get(photo, "view", query, options)).blob());
+  image.src = URL.createObjectURL(await response.blob());
   await image.decode().finally(() => URL.revokeObjectURL(image.src));
   options?.signal?.throwIfAborted();
   return image;

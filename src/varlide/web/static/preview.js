@@ -17,8 +17,6 @@ export async function pause(milliseconds, signal) {
 export class Preview {
   /** For each side, the query whose answer it shows. */
   #drawn = {};
-  /** The options of the last whole render, from which the server cuts any view at once. */
-  #finished = null;
 
   constructor(viewer) {
     this.viewer = viewer;
@@ -26,7 +24,6 @@ export class Preview {
 
   clear() {
     this.#drawn = {};
-    this.#finished = null;
     for (const side of ["before", "after"]) drawHistogram(document.getElementById(`histogram-${side}`), null);
   }
 
@@ -40,6 +37,7 @@ export class Preview {
     const draw = async (side, query, onProgress) => {
       if (shows(side, query)) return;
       const image = await view(photo, query, { signal, onProgress });
+      if (!image) return;
       this.#drawn[side] = JSON.stringify(query);
       this.viewer.show(side, isWhole ? "overview" : "detail", image, region);
       if (isWhole) this.viewer.hide(side, "detail");
@@ -48,15 +46,15 @@ export class Preview {
     };
 
     const exact = { show: "restored", size, ...region, ...options };
-    const isSlow = whole.width * whole.height > QUICK_PIXELS && this.#finished !== JSON.stringify(options);
+    const isSlow = whole.width * whole.height > QUICK_PIXELS;
     report("Restoring", 0);
     await draw("before", { show: "original", size, ...region });
     if (isSlow && !shows("after", exact)) {
-      await draw("after", { ...exact, show: "draft", size: DRAFT_SIDE });
-      await pause(REST_MS, signal);
+      const draft = { ...exact, show: "draft", size: DRAFT_SIDE, unless_ready: true };
+      await draw("after", draft);
+      if (shows("after", draft)) await pause(REST_MS, signal);
     }
     await draw("after", exact, (share) => report("Restoring", share));
-    if (isWhole) this.#finished = JSON.stringify(options);
     report("Preview matches the export");
   }
 }
