@@ -49,8 +49,10 @@ async function replaceWork(task) {
 
 function refresh() {
   replaceWork(async (signal) => {
+    const tell = (...state) => exporting || report(...state);
+    tell("Restoring", 0);
     await pause(SETTLE_MS, signal);
-    await preview.update(current, toOptions(current.settings), signal, (...state) => exporting || report(...state));
+    await preview.update(current, toOptions(current.settings), signal, tell);
     showError(null);
   });
 }

@@ -47,7 +47,6 @@ export class Preview {
 
     const exact = { show: "restored", size, ...region, ...options };
     const isSlow = whole.width * whole.height > QUICK_PIXELS;
-    report("Restoring", 0);
     await draw("before", { show: "original", size, ...region });
     if (isSlow && !shows("after", exact)) {
       const draft = { ...exact, show: "draft", size: DRAFT_SIDE, unless_ready: true };
