@@ -35,7 +35,8 @@ class Restorer:
     """A loaded model. It keeps nothing between calls, so several threads may share one."""
 
     def __init__(self, chain: Chain, device: torch.device, assessor: Assessor | None = None) -> None:
-        self.chain = chain.requires_grad_(False).to(device, memory_format=torch.channels_last)
+        self.chain = chain.requires_grad_(False)
+        chain.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.device, self.precision = device, Precision.best_for(device)
         self.assessor = assessor or chain.student
 

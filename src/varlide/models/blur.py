@@ -74,7 +74,7 @@ class BlurEstimator(nn.Module):
         axes = torch.polar(2 * torch.hypot(down, across), 2 * torch.atan2(down, across))
         self.register_buffer("axes", torch.view_as_real(axes), persistent=False)
 
-    def _believe(self, evidence: Tensor) -> tuple[Tensor, Tensor]:
+    def _weigh(self, evidence: Tensor) -> tuple[Tensor, Tensor]:
         grid = evidence.shape[:3]
         lags = evidence.flatten(0, 2).contiguous(memory_format=torch.channels_last)
         fine = self.fine(lags)
@@ -89,7 +89,7 @@ class BlurEstimator(nn.Module):
         logits = self.vote((fine + self.up(middle)).relu_())[:, 0, SKIRT:, :-SKIRT]
         return embedding, 3 * logits.flatten(1).unflatten(0, grid).float()
 
-    def _deconvolve(self, half: Tensor, mean: Tensor, mean_square: Tensor, embedding: Tensor) -> Tensor:
+    def _filter(self, half: Tensor, mean: Tensor, mean_square: Tensor, embedding: Tensor) -> Tensor:
         down, across = frequencies(WINDOW, WINDOW, half.device)
         radius = (down * down + across * across).sqrt().flatten() * 4
         shapes = torch.stack([0.1 * torch.ones_like(radius), radius, radius**3])
@@ -103,21 +103,26 @@ class BlurEstimator(nn.Module):
         added = torch.cat([filter_cells(light, gentle), filter_cells(luma(light), bold)], dim=1)
         return (added / (2 * torch.cat([lifted, luma(lifted)], dim=1))).clamp(-1, 1)
 
-    def forward(self, half: Tensor, precision: Precision) -> tuple[BlurField, Tensor]:
-        """The field of a toned half-size picture whose sides are multiples of a cell, and the logits
-        of each cell's belief, N×rows×columns×candidates."""
+    def believe(self, half: Tensor, precision: Precision) -> tuple[Tensor, Tensor]:
+        """Each cell's embedding, and the logits of its belief: N×rows×columns×candidates."""
         with torch.no_grad():
             evidence = blur_evidence(luma(half))
         with precision.fast():
-            embedding, logits = self._believe(evidence)
-            belief = logits.softmax(-1)
-            # Far tails would otherwise reach the subnormal numbers that stall a CPU.
-            belief = belief * (belief > 1e-9)
-            mean, mean_square = belief @ self.responses, belief @ self.responses.square()
+            return self._weigh(evidence)
 
-        correction = self._deconvolve(half, mean.float(), mean_square.float(), embedding)
-        sharpened = (2 * logits.detach()).softmax(-1)
-        return BlurField(correction, embedding, (sharpened @ self.axes).permute(0, 3, 1, 2)), logits
+    def deconvolve(self, half: Tensor, embedding: Tensor, logits: Tensor, precision: Precision) -> BlurField:
+        # Far tails would otherwise reach the subnormal numbers that stall a CPU.
+        belief = logits.clamp(min=logits.detach().amax(-1, keepdim=True) - 25).softmax(-1)
+        with precision.fast():
+            mean, mean_square = belief @ self.responses, belief @ self.responses.square()
+        correction = self._filter(half, mean.float(), mean_square.float(), embedding)
+        likeliest = functional.normalize(belief.detach().square(), p=1, dim=-1)
+        return BlurField(correction, embedding, (likeliest @ self.axes).permute(0, 3, 1, 2))
+
+    def forward(self, half: Tensor, precision: Precision) -> tuple[BlurField, Tensor]:
+        """The field and the logits of a toned half-size picture whose sides are multiples of a cell."""
+        embedding, logits = self.believe(half, precision)
+        return self.deconvolve(half, embedding, logits, precision), logits
 
     def share_longer(self, logits: Tensor, length: float) -> Tensor:
         """N×1×rows×columns: the belief that a cell's motion exceeds `length` pixels."""

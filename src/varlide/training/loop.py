@@ -137,7 +137,7 @@ def fit(
 ) -> None:
     """Train until the budget is spent, going on from the checkpoint in `folder` if there is one."""
     device, alone = accelerator.device, accelerator.num_processes == 1
-    objective.to(device, memory_format=torch.channels_last)
+    objective.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     run = _Run(objective, schedule, folder)
     if run.checkpoint.exists():
         run.resume()

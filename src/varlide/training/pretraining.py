@@ -19,8 +19,9 @@ from varlide.training.loop import Report, Schedule, fit
 from varlide.training.objective import Objective
 from varlide.training.reference_free import Picture, Recipe, ReferenceFree
 from varlide.training.settings import StageName, Training
-from varlide.training.stages.backbone import BackboneStage
+from varlide.training.stages.backbone import BackboneStage, ThriftyBackboneStage
 from varlide.training.stages.base import Photos
+from varlide.training.stages.blur import BlurStage
 from varlide.training.stages.exposure import ExposureStage
 from varlide.training.stages.phase import PhaseStage
 from varlide.training.stages.tokenizer import TokenizerStage
@@ -43,7 +44,8 @@ STAGES: dict[StageName, Usual] = {
     "student": Usual(0.04, 4e-3, 32, 32),
     "tokenizer": Usual(0.02, 3e-3, 32, 256),
     "exposure": Usual(0.08, 2e-3, 24, 256),
-    "backbone": Usual(0.82, 1e-3, 5, 16),
+    "blur": Usual(0.12, 2e-3, 8, 32),
+    "backbone": Usual(0.70, 1e-3, 10, 16),
     "phase": Usual(0.02, 2e-3, 4, 16),
     "reference-free": Usual(0.02, 2e-5, 2, 8),
 }
@@ -62,13 +64,18 @@ def _dark_pictures(corpus: Corpus, count: int, side: int) -> list[Picture]:
 
 
 def _objective(stage: StageName, chain: Chain, photos: Photos, count: int, settings: Training) -> Objective:
-    side = settings.side or (384 if photos.training.device.type == "cuda" else 192)
+    on_gpu = photos.training.device.type == "cuda"
+    side = settings.side or (384 if on_gpu else 320 if stage == "blur" else 128)
     if stage == "tokenizer":
         return TokenizerStage(chain, photos, count)
     if stage == "exposure":
         return ExposureStage(chain, photos, count)
-    if stage == "backbone":
+    if stage == "blur":
+        return BlurStage(chain, photos, count, side)
+    if stage == "backbone" and on_gpu:
         return BackboneStage(chain, photos, count, side, settings.compile)
+    if stage == "backbone":
+        return ThriftyBackboneStage(chain, photos, count, side)
     if stage == "phase":
         return PhaseStage(chain, photos, count, side)
     pictures = [_dark_pictures(corpus, min(256, 4 * len(corpus.photos)), side) for corpus in photos]

@@ -8,7 +8,7 @@ from typing import Literal
 from varlide.atomic import atomic_path
 from varlide.errors import VarlideError
 
-StageName = Literal["student", "tokenizer", "exposure", "backbone", "phase", "reference-free"]
+StageName = Literal["student", "tokenizer", "exposure", "blur", "backbone", "phase", "reference-free"]
 
 
 def _require_positive(**values: float | None) -> None:

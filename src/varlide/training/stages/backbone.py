@@ -1,58 +1,24 @@
-"""The blur estimator and the backbone learn to undo the degradation model, behind the real curves."""
+"""The backbone learns to undo the degradation model, behind the real curves."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from varlide.evaluation.metrics import psnr
 from varlide.models.blur import BlurField
 from varlide.models.chain import Chain
-from varlide.models.compact import Restored
+from varlide.models.compact import Compact, Restored
 from varlide.models.precision import Precision
-from varlide.models.vicm import overview_of
 from varlide.ops.colour import luma
-from varlide.ops.deconvolution import CELL, REACH
-from varlide.ops.tiling import halve, pad_to_multiple, to_windows
-from varlide.ops.tone import apply_tone
-from varlide.training.chance import Dice
-from varlide.training.degrade import MARGIN, degrade
+from varlide.ops.deconvolution import CELL
+from varlide.ops.tiling import Box, halve, pad_to_multiple, to_windows
+from varlide.training.degrade import MARGIN
 from varlide.training.objective import Outcome
-from varlide.training.stages.base import Photos, Stage, root_error
-
-
-class Toned(NamedTuple):
-    """A degraded picture and its targets, all through the same curves."""
-
-    observed: Tensor
-    blurred: Tensor
-    sharp: Tensor
-    motion: Tensor
-
-
-def toned_batch(chain: Chain, photos: Tensor) -> Toned:
-    """Mostly near VICM's own exposure, sometimes at any other, sometimes with exposure off."""
-    degraded, dice = degrade(photos), Dice.like(photos)
-    overview = overview_of(degraded.observed)
-    tone = chain.vicm(overview, chain.student(overview)[:, 0]).tone
-    gain = torch.where(dice.chance(0.25), dice.log_uniform(0.6, 3), dice.log_uniform(0.9, 1.3))
-    tone = tone.trimmed(gain).faded(dice.chance(0.88).float())
-    pictures = (apply_tone(picture, tone) for picture in degraded[:3])
-    return Toned(*pictures, motion=degraded.motion)  # type: ignore[misc]
-
-
-def motion_loss(logits: Tensor, motion: Tensor) -> Tensor:
-    """The cross-entropy of each cell's belief against the motions within it."""
-    count, rows, columns, _ = logits.shape
-    samples = motion[..., 4::8, 4::8] / 2
-    samples = torch.where(samples[:, 1:] < 0, -samples, samples)
-    samples = samples / (samples.abs().amax(1, keepdim=True) / REACH).clamp(min=1)
-    across, down = to_windows(samples, CELL // 4).unbind(-1)
-    places = torch.stack([across / REACH, 2 * down / REACH - 1], dim=-1)[:, None]
-    beliefs = logits.log_softmax(-1).reshape(count * rows * columns, 1, REACH + 1, -1)
-    return -functional.grid_sample(beliefs, places, padding_mode="border", align_corners=True).mean()
+from varlide.training.pool import Pool, Sample, joined
+from varlide.training.stages.base import Photos, Stage, capped_psnr, root_error
+from varlide.training.stages.blur import Halves, judge_blur
+from varlide.training.stages.toned import Toned, toned_batch
 
 
 def spectrum_loss(error: Tensor) -> Tensor:
@@ -65,12 +31,43 @@ def structure_loss(picture: Tensor, target: Tensor) -> Tensor:
     x, y = luma(picture), luma(target)
     moments = functional.avg_pool2d(torch.cat([x, y, x * x + y * y, (x - y).square()], dim=1), 6)
     mean_x, mean_y, squares, error = moments.unbind(1)
-    return (
-        (error - (mean_x - mean_y).square()) / (squares - mean_x.square() - mean_y.square() + 9e-4)
-    ).mean()
+    variances = squares - mean_x.square() - mean_y.square()
+    return ((error - (mean_x - mean_y).square()) / (variances + 9e-4)).mean()
+
+
+def token_losses(backbone: Compact, restored: Restored, sharp: Tensor) -> tuple[Tensor, Tensor]:
+    """Each scale's target is what the model's own earlier choices left to say, as at inference."""
+    prediction, window, nearest = restored.prediction, backbone.window, backbone.tokenizer.quantiser.nearest
+    with torch.no_grad():
+        latent = to_windows(pad_to_multiple(backbone.tokenizer.encode(sharp), window), window)
+        residuals = [latent, *(latent - so_far for so_far in prediction.sums[:-1])]
+        tokens = torch.cat([nearest(residual, scale) for scale, residual in enumerate(residuals)], dim=1)
+    entropy = functional.cross_entropy(torch.cat(prediction.logits, dim=1).flatten(0, 1), tokens.flatten())
+    return entropy, functional.l1_loss(restored.latent, latent)
+
+
+def judge_backbone(
+    backbone: Compact, restored: Restored, observed: Tensor, blurred: Tensor, sharp: Tensor
+) -> Outcome:
+    error = restored.sharp - sharp
+    picture = 0.5 * (error.abs().mean() + root_error(restored.sharp, sharp)) + spectrum_loss(error)
+    picture = picture + 0.05 * structure_loss(restored.sharp, sharp)
+    denoising = functional.l1_loss(restored.denoised, blurred)
+    entropy, latent = token_losses(backbone, restored, sharp)
+    figures = {
+        "psnr": capped_psnr(restored.sharp, sharp),
+        "psnr_input": capped_psnr(observed, sharp),
+        "psnr_denoised": capped_psnr(restored.denoised, blurred),
+        "entropy": entropy,
+        "lambda": backbone.transformer.mix,
+    }
+    loss = picture + 0.3 * denoising + 0.001 * entropy + 0.02 * latent
+    return Outcome(loss, figures, (observed, restored.sharp, sharp))
 
 
 class BackboneStage(Stage):
+    """For a GPU: fresh pictures at each step, and the blur estimator learns too."""
+
     def __init__(self, chain: Chain, photos: Photos, count: int, side: int, compiled: bool = False) -> None:
         super().__init__(chain, Photos(photos.training.with_charts(), photos.held_out), count, side)
         self.precision = Precision.best_for(photos.training.device)
@@ -84,46 +81,46 @@ class BackboneStage(Stage):
     def batch(self, validation: bool) -> Toned:
         return self.toned_batch(self.chain, self.crops(validation, MARGIN))
 
-    def _token_losses(self, restored: Restored, sharp: Tensor) -> tuple[Tensor, Tensor]:
-        """Each scale's target is what the model's own earlier choices left to say, as at inference."""
-        backbone, prediction = self.chain.backbone, restored.prediction
-        with torch.no_grad():
-            latent = to_windows(
-                pad_to_multiple(backbone.tokenizer.encode(sharp), backbone.window), backbone.window
-            )
-            residuals = [latent, *(latent - so_far for so_far in prediction.sums[:-1])]
-            nearest = backbone.tokenizer.quantiser.nearest
-            tokens = torch.cat([nearest(residual, scale) for scale, residual in enumerate(residuals)], dim=1)
-        entropy = functional.cross_entropy(
-            torch.cat(prediction.logits, dim=1).flatten(0, 1), tokens.flatten()
-        )
-        return entropy, functional.l1_loss(restored.latent, latent)
-
     def forward(self, batch: Toned) -> Outcome:
-        half, sharp_half = halve(batch.observed), halve(batch.sharp)
-        field, logits = self.chain.blur(half, self.precision)
+        halves = Halves(halve(batch.observed), halve(batch.sharp), batch.motion)
+        field, logits = self.chain.blur(halves.observed, self.precision)
         with self.precision.fast():
             restored = self.restore(batch.observed, field)
-        sharp, view = restored.sharp, half + field.correction[:, :3]
+        blur = judge_blur(halves, logits, field.correction)
+        backbone = judge_backbone(self.chain.backbone, restored, *batch[:3])
+        return Outcome(backbone.loss + blur.loss, backbone.figures | blur.figures, backbone.pictures)
 
-        error = sharp - batch.sharp
-        picture = 0.5 * (error.abs().mean() + root_error(sharp, batch.sharp)) + spectrum_loss(error)
-        picture = picture + 0.05 * structure_loss(sharp, batch.sharp)
-        denoising = functional.l1_loss(restored.denoised, batch.blurred)
-        motion = motion_loss(logits, batch.motion)
-        entropy, latent = self._token_losses(restored, batch.sharp)
-        loss = picture + 0.3 * denoising + 0.2 * root_error(view, sharp_half) + 0.004 * motion
-        loss = loss + 0.001 * entropy + 0.02 * latent
 
-        with torch.no_grad():
-            # Capped, so that the few untouched pictures do not decide the mean.
-            pairs = {
-                "psnr": (sharp, batch.sharp),
-                "psnr_input": (batch.observed, batch.sharp),
-                "psnr_denoised": (restored.denoised, batch.blurred),
-                "psnr_view": (view, sharp_half),
-                "psnr_half": (half, sharp_half),
-            }
-            figures = {name: psnr(*pair).clamp(max=45).mean() for name, pair in pairs.items()}
-        figures |= {"motion": motion, "entropy": entropy, "lambda": self.chain.backbone.transformer.mix}
-        return Outcome(loss, figures, (batch.observed, sharp, batch.sharp))
+class ThriftyBackboneStage(Stage):
+    """For a CPU: the blur estimator is frozen, and each picture and its field serve many small crops."""
+
+    replayable = False
+
+    def __init__(self, chain: Chain, photos: Photos, count: int, side: int) -> None:
+        super().__init__(
+            chain, Photos(photos.training.with_charts(), photos.held_out), min(16, 2 * count), 3 * side
+        )
+        self.drawn, self.cells = count, side // (2 * CELL)
+        self.precision = Precision.best_for(photos.training.device)
+        self.pool = Pool(lambda: self._fresh(validation=False), uses=24, size=16 * count)
+        self.train_only(chain.backbone)
+        chain.backbone.tokenizer.requires_grad_(False)
+
+    def _fresh(self, validation: bool) -> Sample:
+        toned = toned_batch(self.chain, self.crops(validation, MARGIN))
+        return *toned[:3], *self.chain.blur(halve(toned.observed), self.precision)[0]
+
+    def _cut(self, sample: Sample) -> Sample:
+        left, top = torch.randint(2 * self.cells + 1, (2,)).tolist()
+        cells = Box(left, top, left + self.cells, top + self.cells)
+        return *map(cells.enlarged(2 * CELL).cut, sample[:3]), *BlurField(*sample[3:]).cut(cells)
+
+    def batch(self, validation: bool) -> Sample:
+        if validation:
+            return self._fresh(validation)
+        return tuple(joined([self._cut(sample) for sample in self.pool.draw(self.drawn)]))
+
+    def forward(self, batch: Sample) -> Outcome:
+        with self.precision.fast():
+            restored = self.chain.backbone(batch[0], BlurField(*batch[3:]))
+        return judge_backbone(self.chain.backbone, restored, *batch[:3])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from varlide.evaluation.metrics import psnr
 from varlide.models.chain import Chain
 from varlide.training.corpus import Corpus
 from varlide.training.objective import Objective
@@ -28,3 +29,9 @@ class Stage(Objective):
 def root_error(picture: Tensor, target: Tensor, floor: float = 2e-3) -> Tensor:
     """The mean of each picture's RMS error. Like PSNR, it does not let the hardest pictures rule."""
     return torch.sqrt((picture - target).square().mean((1, 2, 3)) + floor**2).mean()
+
+
+@torch.no_grad()
+def capped_psnr(picture: Tensor, target: Tensor) -> Tensor:
+    """The mean PSNR, capped so that the few untouched pictures do not decide it."""
+    return psnr(picture, target).clamp(max=40).mean()

@@ -4,14 +4,13 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from varlide.evaluation.metrics import psnr
 from varlide.models.chain import Chain
 from varlide.models.precision import Precision
 from varlide.ops.tiling import halve
 from varlide.training.degrade import MARGIN
 from varlide.training.objective import Outcome
-from varlide.training.stages.backbone import toned_batch
-from varlide.training.stages.base import Photos, Stage, root_error
+from varlide.training.stages.base import Photos, Stage, capped_psnr, root_error
+from varlide.training.stages.toned import toned_batch
 
 
 class Restorations(NamedTuple):
@@ -35,6 +34,6 @@ class PhaseStage(Stage):
 
     def forward(self, batch: Restorations) -> Outcome:
         result, change = self.chain.vgpm(batch.restored, batch.blur)
-        gain = psnr(result, batch.sharp).clamp(max=45) - psnr(batch.restored, batch.sharp).clamp(max=45)
-        figures = {"gain": gain.mean(), "phase_change": change.abs().mean()}
+        gain = capped_psnr(result, batch.sharp) - capped_psnr(batch.restored, batch.sharp)
+        figures = {"gain": gain, "phase_change": change.abs().mean()}
         return Outcome(root_error(result, batch.sharp), figures, (batch.restored, result, batch.sharp))

@@ -1,0 +1,81 @@
+"""The blur estimator learns the degradation model's motions, and how hard to deconvolve."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from varlide.models.chain import Chain
+from varlide.models.precision import Precision
+from varlide.ops.deconvolution import CELL, REACH
+from varlide.ops.tiling import halve, to_windows
+from varlide.training.degrade import MARGIN
+from varlide.training.objective import Outcome
+from varlide.training.pool import Pool, Sample, joined
+from varlide.training.stages.base import Photos, Stage, capped_psnr, root_error
+from varlide.training.stages.toned import toned_batch
+
+
+class Halves(NamedTuple):
+    observed: Tensor
+    sharp: Tensor
+    motion: Tensor
+
+
+def motion_loss(logits: Tensor, motion: Tensor) -> Tensor:
+    """The cross-entropy of each cell's belief against the motions within it."""
+    count, rows, columns, _ = logits.shape
+    samples = torch.where(motion[:, 1:] < 0, -motion, motion) / 2
+    samples = samples / (samples.abs().amax(1, keepdim=True) / REACH).clamp(min=1)
+    across, down = to_windows(samples, CELL // 4).unbind(-1)
+    places = torch.stack([across / REACH, 2 * down / REACH - 1], dim=-1)[:, None]
+    beliefs = logits.log_softmax(-1).reshape(count * rows * columns, 1, REACH + 1, -1)
+    return -functional.grid_sample(beliefs, places, padding_mode="border", align_corners=True).mean()
+
+
+def judge_blur(batch: Halves, logits: Tensor, correction: Tensor) -> Outcome:
+    """`correction` may be that of the first few pictures only."""
+    observed, sharp = batch.observed[: len(correction)], batch.sharp[: len(correction)]
+    view, motion = observed + correction[:, :3], motion_loss(logits, batch.motion)
+    figures = {"motion": motion, "view_gain": capped_psnr(view, sharp) - capped_psnr(observed, sharp)}
+    return Outcome(0.2 * root_error(view, sharp) + 0.004 * motion, figures, (observed, view, sharp))
+
+
+def _turned(sample: Sample) -> Sample:
+    """One of a sample's eight flips and turns, which its motion follows."""
+    *pictures, motion = sample
+    mirror, upend, transpose = (torch.rand(3) < 0.5).tolist()
+    axes = [axis for axis, chosen in ((3, mirror), (2, upend)) if chosen]
+    across, down = motion.flip(axes).split(1, dim=1)
+    vector = [across if mirror == upend else -across, down]
+    turned = (*(picture.flip(axes) for picture in pictures), torch.cat(vector[:: -1 if transpose else 1], 1))
+    return tuple(part.mT for part in turned) if transpose else turned
+
+
+class BlurStage(Stage):
+    """A head start for the estimator, at a tenth of the cost of training it with the backbone."""
+
+    replayable = False
+
+    def __init__(self, chain: Chain, photos: Photos, count: int, side: int) -> None:
+        super().__init__(chain, photos, 2 * count, side)
+        self.drawn, self.precision = count, Precision.best_for(photos.training.device)
+        self.pool = Pool(lambda: self._fresh(validation=False), uses=8, size=64 * count)
+        self.train_only(chain.blur)
+
+    def _fresh(self, validation: bool) -> Halves:
+        toned = toned_batch(self.chain, self.crops(validation, MARGIN))
+        return Halves(halve(toned.observed), halve(toned.sharp), toned.motion)
+
+    def batch(self, validation: bool) -> Halves:
+        if validation:
+            return self._fresh(validation)
+        return Halves(*joined([_turned(sample) for sample in self.pool.draw(self.drawn)]))
+
+    def forward(self, batch: Halves) -> Outcome:
+        embedding, logits = self.chain.blur.believe(batch.observed, self.precision)
+        # Filtering costs as much as believing, and has little to learn.
+        few = slice(max(1, len(logits) // 4) if torch.is_grad_enabled() else None)
+        field = self.chain.blur.deconvolve(batch.observed[few], embedding[few], logits[few], self.precision)
+        return judge_blur(batch, logits, field.correction)

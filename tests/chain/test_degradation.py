@@ -1,0 +1,76 @@
+import io
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from tiny import CPU, photos, planes
+
+from varlide.evaluation.metrics import psnr
+from varlide.training.chance import Dice, seeded
+from varlide.training.corpus import Corpus
+from varlide.training.degrade import MARGIN, degrade
+from varlide.training.degrade.camera import Response
+from varlide.training.degrade.motion import shake
+from varlide.training.degrade.sensor import jpeg
+
+
+def draw(seed, count=4):
+    with seeded(seed, CPU):
+        return degrade(Corpus(photos(), CPU).crops(count, 32 + 2 * MARGIN))
+
+
+def test_a_seed_repeats_a_batch_and_leaves_other_draws_alone():
+    state = torch.get_rng_state()
+    assert torch.equal(draw(1).observed, draw(1).observed)
+    assert not torch.equal(draw(1).observed, draw(2).observed)
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_each_fault_is_sometimes_there_and_sometimes_not():
+    batch = draw(0, 200)
+    assert all(part.isfinite().all() for part in batch)
+    assert 0 <= batch.observed.min() <= batch.observed.max() <= 1
+    noisy, blurred = psnr(batch.observed, batch.blurred) < 55, psnr(batch.blurred, batch.sharp) < 70
+    dark = psnr(batch.sharp, batch.bright) < 70
+    rounded = ((batch.observed * 255).round() - batch.observed * 255).abs().amax((1, 2, 3)) < 1e-3
+    for fault in (noisy, blurred, dark, rounded):
+        assert 0.4 < fault.float().mean() < 0.97
+    assert (~noisy & ~blurred & ~dark).any()
+
+
+def test_a_camera_curve_undoes_itself():
+    with seeded(0, CPU):
+        response, pixels = Response.draw(Dice(32, CPU)), torch.rand(32, 3, 4, 4)
+    torch.testing.assert_close(response.encode(response.decode(pixels)), pixels, atol=1e-4, rtol=0)
+
+
+def test_a_point_is_smeared_about_its_own_place_along_the_stated_motion():
+    scene = torch.zeros(1, 3, 129 + 2 * MARGIN, 129 + 2 * MARGIN)
+    scene[..., 64 + MARGIN, 64 + MARGIN] = 1
+    places = torch.stack(torch.meshgrid(*[torch.arange(-64.0, 65)] * 2, indexing="xy")).flatten(1)
+    offsets, ratios = [], []
+    for seed in range(20):
+        with seeded(seed, CPU):
+            _, blurred, motion = shake(scene, share=1)
+        weights, stated = blurred[0, 0].flatten(), motion[0, :, 64, 64]
+        offsets.append((places @ weights).norm())
+        ratios.append((12 * (stated @ places).square() @ weights).sqrt() / stated.square().sum())
+    assert np.median(offsets) < 0.3
+    assert np.median(ratios) == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("quality", [40, 85])
+def test_jpeg_harms_a_photo_about_as_much_as_a_real_encoder(quality):
+    photo, file = photos()[0], io.BytesIO()
+    Image.fromarray(photo).save(file, "JPEG", quality=quality)
+    ours = psnr(jpeg(planes(photo), torch.full((1, 1, 1, 1), float(quality))), planes(photo))
+    assert ours.item() == pytest.approx(psnr(planes(Image.open(file)), planes(photo)).item(), abs=1.5)
+
+
+def test_crops_come_from_one_photo_each_in_proportion_to_its_area():
+    small, large = np.full((10, 10, 3), 51, np.uint8), np.full((30, 30, 3), 255, np.uint8)
+    with seeded(0, CPU):
+        crops = Corpus([small, large], CPU).crops(500, 16)
+    assert torch.equal(crops.amin((1, 2, 3)), crops.amax((1, 2, 3)))
+    assert (crops[:, 0, 0, 0] == 1).float().mean() == pytest.approx(0.9, abs=0.04)

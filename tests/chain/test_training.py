@@ -1,0 +1,172 @@
+import dataclasses
+import json
+import os
+import socket
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+import torch
+from PIL import Image
+from tiny import CPU, photos, planes, tiny_chain
+
+from varlide.cli.main import run
+from varlide.engine.source import Source
+from varlide.models.weights import load_chain, save_chain
+from varlide.training.adaptation import plan
+from varlide.training.corpus import Corpus
+from varlide.training.loop import Schedule, fit, start_accelerator, validate
+from varlide.training.reference_free import Recipe, ReferenceFree
+from varlide.training.settings import Adapting
+from varlide.training.stages.backbone import BackboneStage, ThriftyBackboneStage
+from varlide.training.stages.base import Photos
+from varlide.training.stages.blur import BlurStage
+from varlide.training.stages.exposure import ExposureStage
+from varlide.training.stages.phase import PhaseStage
+from varlide.training.stages.tokenizer import TokenizerStage
+
+
+def corpus():
+    return Photos(Corpus(photos(), CPU), Corpus(photos(), CPU))
+
+
+def reference_free(chain):
+    pictures = [partial(Source.of_tensor, planes(photo // 5)) for photo in photos()]
+    return ReferenceFree(chain, chain.student, pictures, pictures, Recipe(64, 1, 3, base_exposure=0.45))
+
+
+@torch.no_grad()
+def spoiled(chain):
+    """These stages start at the identity, which a few steps cannot beat."""
+    chain.vgpm.estimator.maps.bias += 6
+    chain.backbone.head.weight *= 30
+    return chain
+
+
+STAGES = {
+    "tokenizer": (lambda chain: TokenizerStage(chain, corpus(), 8), "backbone.tokenizer."),
+    "exposure": (lambda chain: ExposureStage(chain, corpus(), 4), "vicm."),
+    "blur": (lambda chain: BlurStage(chain, corpus(), 2, 64), "blur."),
+    "backbone": (lambda chain: BackboneStage(spoiled(chain), corpus(), 2, 64), ("blur.", "backbone.")),
+    "thrifty": (lambda chain: ThriftyBackboneStage(spoiled(chain), corpus(), 2, 64), "backbone."),
+    "phase": (lambda chain: PhaseStage(spoiled(chain), corpus(), 2, 64), "vgpm."),
+    "reference-free": (reference_free, ("vicm.", "vgpm.", "backbone.transformer.mix_logit")),
+}
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_tiny_run_lowers_the_loss_and_moves_only_its_own_part(stage, tmp_path):
+    make, own = STAGES[stage]
+    chain = tiny_chain()
+    objective = make(chain)
+    before, weights = validate(objective, 2)["loss"], {k: v.clone() for k, v in chain.state_dict().items()}
+    fit(objective, Schedule(3e-3, steps=15, validation_batches=1), tmp_path, start_accelerator("cpu"))
+    assert validate(objective, 2)["loss"] < 0.98 * before
+    moved = [name for name, value in chain.state_dict().items() if not torch.equal(value, weights[name])]
+    assert moved and all(name.startswith(own) for name in moved)
+    assert (tmp_path / "validation.jpg").exists()
+
+
+def test_the_papers_losses_alone_reach_each_of_the_five_groups():
+    chain = tiny_chain()
+    objective = reference_free(chain)
+    objective.recipe = dataclasses.replace(objective.recipe, fidelity=0, tone_anchor=0, colour=0)
+    objective(objective.batch(validation=False)).loss.backward()
+    for group in (chain.vicm.estimator, chain.vicm.theta, chain.vgpm.estimator, chain.vgpm.theta):
+        assert all(parameter.grad.abs().sum() > 0 for parameter in group.parameters())
+    assert chain.backbone.transformer.mix_logit.grad != 0
+    assert chain.backbone.head.weight.grad is None
+
+
+@pytest.mark.parametrize("processes", [1, 2])
+def test_the_papers_preset_halves_its_rate_at_the_papers_epochs(processes):
+    recipe, schedule = plan(Adapting(preset="paper"), photos=80, processes=processes)
+    per_epoch = 80 // (recipe.count * processes)
+    rates = [schedule.rate_at(schedule.progress(epoch * per_epoch, 0)) for epoch in range(200)]
+    assert (recipe.side, recipe.base_exposure, rates[0], schedule.steps) == (512, 0.45, 1e-4, 200 * per_epoch)
+    assert [epoch for epoch in range(1, 200) if rates[epoch] == rates[epoch - 1] / 2] == [100, 150, 180, 190]
+
+
+def test_a_run_goes_on_from_its_checkpoint(tmp_path):
+    def stop_at_third_step(_done, figures):
+        if figures.get("step") == 3:
+            raise KeyboardInterrupt
+
+    schedule = Schedule(3e-3, steps=5, checkpoint_seconds=0, validation_batches=1)
+    first, second = (TokenizerStage(tiny_chain(), corpus(), 4) for _ in range(2))
+    with pytest.raises(KeyboardInterrupt):
+        fit(first, schedule, tmp_path, start_accelerator("cpu"), stop_at_third_step)
+    fit(second, dataclasses.replace(schedule, steps=3), tmp_path, start_accelerator("cpu"))
+    torch.testing.assert_close(second.state_dict(), first.state_dict(), atol=0, rtol=0)
+    fit(second, schedule, tmp_path, start_accelerator("cpu"))
+    log = [json.loads(line) for line in (tmp_path / "log.jsonl").read_text().splitlines()]
+    assert [line["step"] for line in log] == [1, 2, 3, 4, 5]
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("photos").mkdir()
+    for index in range(9):
+        Image.fromarray(photos()[index % 3][index * 5 :] // 4).save(f"photos/{index}.png")
+    save_chain(tiny_chain(), Path("tiny.safetensors"))
+    return ["photos", "--weights", "tiny.safetensors", "--side", "64", "--batch", "1", "--device", "cpu"]
+
+
+def test_train_writes_weights_and_loses_none(folder, capsys):
+    command = ["train", *folder, "--stage", "reference-free", "--steps", "2", "--rate", "0.01"]
+    assert run([*command, "-o", "tiny.safetensors"]) == 1
+    assert "exists already" in capsys.readouterr().err
+    assert run(command) == 0
+    before, after = (load_chain(Path(f"{name}.safetensors")).vicm for name in ("tiny", "trained"))
+    assert not torch.equal(before.shape.weight, after.shape.weight)
+    assert not after.camera.any()
+    assert run([*command, "--seed", "1"]) == 1
+    assert "other settings" in capsys.readouterr().err
+
+
+def test_adapt_refuses_to_write_a_model_that_drifted(folder, capsys):
+    assert run(["adapt", *folder, "--steps", "3", "--rate", "0.3"]) == 1
+    assert "not safely better" in capsys.readouterr().err
+    assert not Path("adapted.safetensors").exists()
+
+
+RANK = """
+import os, sys, torch
+from varlide.cli.main import run
+from varlide.training.stages.tokenizer import TokenizerStage
+forward, seen, stages = TokenizerStage.forward, [], []
+def spy(stage, batch):
+    stages.append(stage)
+    if torch.is_grad_enabled():
+        seen.append(batch.sum().item())
+    return forward(stage, batch)
+TokenizerStage.forward = spy
+status = run(sys.argv[1:])
+torch.save((seen, stages[0].state_dict()), f"rank{os.environ['RANK']}.pt")
+sys.exit(status)
+"""
+
+
+def test_two_processes_share_a_run_and_resume_from_one_checkpoint(folder):
+    command = ["train", *folder, "--stage", "tokenizer", "--steps"]
+    assert run([*command, "2"]) == 0
+    Path("rank.py").write_text(RANK)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launch = [
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={port}",
+    ]
+    loopback = {"GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1]}
+    subprocess.run([sys.executable, *launch, "rank.py", *command, "5"], check=True, env=os.environ | loopback)
+    (seen_0, weights_0), (seen_1, weights_1) = (torch.load(f"rank{rank}.pt") for rank in (0, 1))
+    assert len(seen_0) == len(seen_1) == 3 and not set(seen_0) & set(seen_1)
+    torch.testing.assert_close(weights_0, weights_1, atol=0, rtol=0)
+    log = Path("trained.run/tokenizer/log.jsonl").read_text().splitlines()
+    assert [json.loads(line)["step"] for line in log] == [2, 5]

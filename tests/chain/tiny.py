@@ -1,0 +1,37 @@
+"""A small untrained chain, and photos to feed it."""
+
+import numpy as np
+import torch
+from skimage import data
+
+from varlide.models.chain import Chain, ChainConfig
+from varlide.models.compact import CompactConfig
+from varlide.models.quantiser import QuantiserConfig
+from varlide.models.transformer import TransformerConfig
+
+CPU = torch.device("cpu")
+BACKBONE = CompactConfig(
+    widths=(16, 16, 16, 16),
+    encoder_depths=(1, 1, 1, 1),
+    decoder_depths=(1, 1, 1, 1),
+    blur_width=16,
+    quantiser=QuantiserConfig(codes=32, channels=8, sides=(1, 2, 4), filters=(0, 0, None)),
+    transformer=TransformerConfig(width=32, depth=2, heads=2),
+)
+
+
+def tiny_chain(seed=0):
+    torch.manual_seed(seed)
+    return Chain(ChainConfig(vicm_width=16, vgpm_width=8, backbone=BACKBONE))
+
+
+def photos():
+    return [np.ascontiguousarray(photo()[::2, ::2]) for photo in (data.astronaut, data.coffee, data.chelsea)]
+
+
+def planes(pixels):
+    return torch.from_numpy(np.array(pixels)).permute(2, 0, 1)[None] / 255
+
+
+def decibels(first, second):
+    return -10 * np.log10(np.mean((first / 255 - second / 255) ** 2) + 1e-10)
