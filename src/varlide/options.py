@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
+
+from varlide.errors import VarlideError
 
 Exposure = Literal["auto", "off"] | float
+Backbone = Literal["compact", "varsr"]
 
 
 @dataclass(frozen=True)
@@ -40,3 +43,20 @@ class ModelChoice:
     """Who scores visibility and blur: the shipped student, or a real vision-language model."""
     vlm: str = "HuggingFaceTB/SmolVLM-256M-Instruct"
     """The Hugging Face name or the folder of the model for --assessor vlm."""
+    backbone: Backbone = "compact"
+    """The shipped backbone, or the paper's VARSR: a download of gigabytes that can invent detail."""
+    varsr_folder: Path | None = None
+    """A folder with VQVAE.pth and VARSR.pth. By default they come from Hugging Face."""
+
+    def __post_init__(self) -> None:
+        if self.backbone not in get_args(Backbone):
+            raise ValueError(f"backbone must be compact or varsr, not {self.backbone!r}")
+        if self.varsr_folder and self.backbone != "varsr":
+            raise ValueError("--varsr-folder needs --backbone varsr")
+
+
+def check_strengths(options: Options, backbone: Backbone) -> None:
+    if backbone == "varsr" and options.denoise != options.deblur:
+        raise VarlideError(
+            "VARSR denoises and deblurs in one step: give denoise and deblur the same strength"
+        )

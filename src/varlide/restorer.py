@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from varlide.engine.analysis import Analysis, Assessor, analyse, view_of
-from varlide.engine.render import Layers, Renderer
+from varlide.engine.render import BlendingRenderer, Layers, Renderer
 from varlide.engine.source import Source, store
 from varlide.errors import VarlideError
 from varlide.images import AnyImage, change_image, checked
@@ -18,7 +18,7 @@ from varlide.models.chain import Chain
 from varlide.models.precision import Precision
 from varlide.models.weights import load_chain
 from varlide.ops.tiling import Box
-from varlide.options import Exposure, ModelChoice, Options
+from varlide.options import Backbone, Exposure, ModelChoice, Options, check_strengths
 
 
 def pick_device(name: str | torch.device | None) -> torch.device:
@@ -48,9 +48,13 @@ class Restorer:
         device: str | torch.device | None = None,
         assessor: Literal["student", "vlm"] = "student",
         vlm: str = ModelChoice.vlm,
+        backbone: Backbone = "compact",
+        varsr_folder: Path | str | None = None,
     ) -> "Restorer":
         """Load the shipped weights, or a file from `varlide train` or `varlide adapt`."""
-        chosen, chain = pick_device(device), load_chain(Path(weights) if weights else None)
+        choice = ModelChoice(backbone=backbone, varsr_folder=Path(varsr_folder) if varsr_folder else None)
+        chosen = pick_device(device)
+        chain = load_chain(Path(weights) if weights else None, choice.backbone, choice.varsr_folder)
         if assessor == "student":
             return cls(chain, chosen)
         if assessor != "vlm":
@@ -99,6 +103,7 @@ class Restorer:
         `kept` collects the network's work on each tile of this analysis, at 36 bytes a pixel, so that
         another region or other strengths need not repeat it.
         """
+        check_strengths(options, self.chain.backbone_name)
         whole = analysis.toned.whole
         left, top, width, height = region or (0, 0, whole.width, whole.height)
         box = Box(left, top, left + width, top + height)
@@ -107,7 +112,8 @@ class Restorer:
         result = pixels[box.slices].copy()
         if options == Options("off", 0, 0):
             return result
-        renderer = Renderer(self.chain, self.precision, analysis)
+        kind = BlendingRenderer if self.chain.backbone_name == "varsr" else Renderer
+        renderer = kind(self.chain, self.precision, analysis)
         grid = renderer.tiles_over(box, whole)
         for done, tile in enumerate(grid, 1):
             part = tile & box

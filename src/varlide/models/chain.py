@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from torch import nn
+from torch import Tensor, nn
 
 from varlide.models.assessor import Student
 from varlide.models.blur import BlurEstimator
 from varlide.models.compact import Compact, CompactConfig
 from varlide.models.vgpm import Vgpm
 from varlide.models.vicm import Vicm
+from varlide.options import Backbone
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,22 @@ class Chain(nn.Module):
     def __init__(self, config: ChainConfig) -> None:
         super().__init__()
         self.config = config
+        self.backbone_name: Backbone = "compact"
         self.student = Student()
         self.vicm = Vicm(config.vicm_width)
         self.blur = BlurEstimator(config.backbone.blur_width)
         self.backbone = Compact(config.backbone)
         self.vgpm = Vgpm(config.vgpm_width)
+
+    def use_varsr(self, varsr: nn.Module) -> None:
+        """Put VARSR between the same VICM and VGPM. It needs no blur estimate."""
+        self.backbone_name = "varsr"
+        self.register_module("backbone", varsr)
+        del self.blur
+
+    def borrowed(self) -> dict[str, Tensor]:
+        """VARSR's own tensors, which training leaves alone and no weights file holds. λ is not one."""
+        if self.backbone_name == "compact":
+            return {}
+        tensors = self.backbone.state_dict(prefix="backbone.", keep_vars=True)
+        return {name: tensor for name, tensor in tensors.items() if not name.endswith(".mix_logit")}

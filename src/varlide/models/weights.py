@@ -13,6 +13,7 @@ from safetensors.torch import save_file
 from varlide.atomic import atomic_path
 from varlide.errors import VarlideError
 from varlide.models.chain import Chain, ChainConfig
+from varlide.options import Backbone
 
 SHIPPED = Path(__file__).parent.parent / "weights" / "compact.safetensors"
 FORMAT = "1"
@@ -26,18 +27,30 @@ def _build(kind: Any, fields: dict[str, Any]) -> Any:
 
 
 def save_chain(chain: Chain, path: Path) -> None:
+    borrowed = chain.borrowed()
     tensors = {
-        name: tensor.to("cpu", torch.float16).contiguous() for name, tensor in chain.state_dict().items()
+        name: tensor.to("cpu", torch.float16).contiguous()
+        for name, tensor in chain.state_dict().items()
+        if name not in borrowed
     }
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise VarlideError(f"{path}: not written, because the weights are not finite")
-    header = {"varlide_format": FORMAT, "config": json.dumps(dataclasses.asdict(chain.config))}
+    header = {
+        "varlide_format": FORMAT,
+        "backbone": chain.backbone_name,
+        "config": json.dumps(dataclasses.asdict(chain.config)),
+    }
     with atomic_path(path) as partial:
         save_file(tensors, partial, header)
 
 
-def load_chain(path: Path | None = None) -> Chain:
-    """Load strictly, in float32 on the CPU. By default, the shipped weights."""
+def load_chain(
+    path: Path | None = None, backbone: Backbone = "compact", varsr_folder: Path | None = None
+) -> Chain:
+    """Load strictly, in float32 on the CPU. By default, the shipped weights.
+
+    VARSR runs between the other stages of any file; a file adapted on it has no other backbone.
+    """
     path = path or SHIPPED
     try:
         with safe_open(path, "pt") as file:
@@ -49,11 +62,24 @@ def load_chain(path: Path | None = None) -> Chain:
         raise VarlideError(f"{path}: these are not varlide's weights")
     if header["varlide_format"] != FORMAT:
         raise VarlideError(f"{path}: weights of format {header['varlide_format']} need a newer varlide")
+    made_for = header.get("backbone", "compact")
+    if made_for not in ("compact", backbone):
+        raise VarlideError(f"{path}: these weights run only with --backbone {made_for}")
+    varsr = None
+    if backbone == "varsr":
+        from varlide.models.varsr.checkpoint import load_varsr
+
+        varsr = load_varsr(varsr_folder)
     try:
         # Building draws initial weights, which must not disturb the caller's random numbers.
         with torch.random.fork_rng([]):
             chain = Chain(_build(ChainConfig, json.loads(header["config"])))
-        chain.load_state_dict(tensors)
+        if made_for == "compact":
+            chain.load_state_dict(tensors)
+        if varsr is not None:
+            chain.use_varsr(varsr)
+        if made_for == "varsr":
+            chain.load_state_dict(tensors | chain.borrowed())
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise VarlideError(f"{path}: the weights do not fit: {' '.join(str(error).split())}") from error
     return chain

@@ -27,6 +27,8 @@ MOST_HELD_OUT = 16
 PAPER_EPOCHS = 200
 PAPER_HALVINGS = (100, 150, 180, 190)
 CHECKED_SIDE = 384
+VARSR_SIDE = 512
+"""It pads a smaller crop to this size."""
 
 
 class Drift(NamedTuple):
@@ -90,7 +92,10 @@ def adapt_to(
 ) -> Drift:
     """Train `restorer.chain` in place."""
     start, read = copy.copy(restorer), lru_cache(32)(read)
-    start.chain = copy.deepcopy(restorer.chain)
+    shared = {id(tensor): tensor for tensor in restorer.chain.borrowed().values()}
+    start.chain = copy.deepcopy(restorer.chain, shared)
+    if restorer.chain.backbone_name == "varsr":
+        settings = dataclasses.replace(settings, side=settings.side or VARSR_SIDE)
     checked = photos[:: max(4, math.ceil(len(photos) / MOST_HELD_OUT))]
     learned = [path for path in photos if path not in checked]
 

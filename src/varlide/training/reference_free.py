@@ -108,8 +108,10 @@ class ReferenceFree(Objective):
                 for index, (pixels, *boxes) in enumerate(batch.crops)
             ]
         )
-        with torch.no_grad():
-            field, _ = self.chain.blur(halve(toned), self.precision)
+        field = None
+        if self.chain.backbone_name == "compact":
+            with torch.no_grad():
+                field, _ = self.chain.blur(halve(toned), self.precision)
         with self.precision.fast():
             sharp = self.chain.backbone(toned, field).sharp
         return toned, sharp, self.chain.vgpm(sharp, batch.scores[: len(sharp), 1])[0]

@@ -13,15 +13,20 @@ def named(**layers: nn.Module) -> nn.Sequential:
     return nn.Sequential(OrderedDict(layers))
 
 
-def _norm(width: int) -> nn.GroupNorm:
-    return nn.GroupNorm(32, width, eps=1e-6)
+class _Norm(nn.GroupNorm):
+    def __init__(self, width: int) -> None:
+        super().__init__(32, width, eps=1e-6)
+
+    def forward(self, features: Tensor) -> Tensor:
+        # The CPU's channels-last kernel errs by 3e-4 at 512 px, and by more on larger maps.
+        return super().forward(features.contiguous())
 
 
 class _Residual(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.norm1, self.conv1 = _norm(inputs), conv(inputs, outputs)
-        self.norm2, self.conv2 = _norm(outputs), conv(outputs, outputs)
+        self.norm1, self.conv1 = _Norm(inputs), conv(inputs, outputs)
+        self.norm2, self.conv2 = _Norm(outputs), conv(outputs, outputs)
         self.nin_shortcut = nn.Identity() if inputs == outputs else nn.Conv2d(inputs, outputs, 1)
 
     def forward(self, features: Tensor) -> Tensor:
@@ -35,7 +40,7 @@ class _Attention(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.norm = _norm(width)
+        self.norm = _Norm(width)
         self.qkv, self.proj_out = nn.Conv2d(width, 3 * width, 1), nn.Conv2d(width, width, 1)
 
     def forward(self, features: Tensor) -> Tensor:
@@ -75,7 +80,7 @@ def _encoder(widths: Sequence[int], channels: int) -> nn.Sequential:
         conv_in=conv(3, widths[0]),
         down=nn.Sequential(*levels),
         mid=_middle(widths[-1]),
-        norm_out=_norm(widths[-1]),
+        norm_out=_Norm(widths[-1]),
         activation=nn.SiLU(inplace=True),
         conv_out=conv(widths[-1], channels),
     )
@@ -94,7 +99,7 @@ def _decoder(widths: Sequence[int], channels: int) -> nn.Sequential:
         conv_in=conv(channels, widths[-1]),
         mid=_middle(widths[-1]),
         up=named(**levels),
-        norm_out=_norm(widths[0]),
+        norm_out=_Norm(widths[0]),
         activation=nn.SiLU(inplace=True),
         conv_out=conv(widths[0], 3),
     )

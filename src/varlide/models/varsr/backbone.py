@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 from varlide.models.blur import BlurField
 from varlide.models.layers import conv
@@ -134,5 +135,9 @@ class Varsr(nn.Module):
         right = max(tokens.width, self.side) * STRIDE - whole.width
         bottom = max(tokens.height, self.side) * STRIDE - whole.height
         padded = functional.pad(2 * picture - 1, (0, right, 0, bottom), mode="replicate")
-        decoded = torch.cat([self.autoencoder.decode(self.latent(one)) for one in padded.split(1)])
+        # Training redoes each step for its gradient, so that it holds one step's activations at a time.
+        latents = (checkpoint(self.latent, one, use_reentrant=False) for one in padded.split(1))
+        decoded = torch.cat(
+            [checkpoint(self.autoencoder.decode, one, use_reentrant=False) for one in latents]
+        )
         return Generated(match_colour((whole.cut(decoded) + 1) / 2, picture).clamp(0, 1))
