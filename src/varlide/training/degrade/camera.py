@@ -20,7 +20,7 @@ class Response(NamedTuple):
 
     @staticmethod
     def draw(dice: Dice) -> "Response":
-        toe = torch.where(dice.chance(0.8), dice.log_uniform(2e-3, 2e-2), dice.log_uniform(1e-4, 2e-3))
+        toe = torch.where(dice.chance(0.88), dice.log_uniform(3e-3, 5e-2), dice.log_uniform(1e-4, 3e-3))
         return Response(toe, 3 * dice.uniform() ** 2)
 
     def _ends(self) -> tuple[Tensor, Tensor]:
@@ -53,18 +53,24 @@ class Darkening(NamedTuple):
         dice, size = Dice.like(bright), bright.shape[-1]
         # A scene that is dim already has less room to fall before nothing is left of it.
         room = (bright.mean((1, 2, 3), keepdim=True) / 0.35).clamp(0.2, 1)
-        dark, on_sensor = dice.chance(share), dice.chance(0.5)
+        dark, on_sensor = dice.chance(share), dice.chance(0.55)
         on_sensor, afterwards = dark & on_sensor, dark & ~on_sensor
-        depth = dice.uniform() ** 0.8 * room
+        depth = dice.uniform() ** 0.65 * room
         # White balance and the black point drift only in deep darkness.
-        cast = dice.normal(0.13, channels=3) * dice.chance(0.5) * depth
-        exposure = torch.where(on_sensor, (-0.4 - 5.2 * depth + cast).exp(), 1)
+        cast = dice.normal(0.25, channels=3) * dice.chance(0.7) * depth.square()
+        exposure = torch.where(on_sensor, (-0.3 - 4.6 * depth + cast).exp(), 1)
         uneven = dice.field(size, 4) * dice.uniform(0, 0.2) * dice.chance(0.5)
         dimming = torch.where(
-            afterwards, (-0.35 - 2.4 * room * dice.uniform() ** 1.4 + uneven).exp().clamp(max=1), 1
+            afterwards, (-0.35 - 2.2 * room * dice.uniform() ** 1.3 + uneven).exp().clamp(max=1), 1
         )
-        black = dice.uniform(-0.5, 1.5) * dice.chance(0.5) * on_sensor * depth / 255
-        return Darkening(exposure, dimming, dice.uniform(0, 1.25).clamp(max=1), black)
+        black = (
+            (dice.uniform(-0.5, 2) + dice.normal(0.5, channels=3))
+            * dice.chance(0.6)
+            * on_sensor
+            * depth
+            / 255
+        )
+        return Darkening(exposure, dimming, dice.uniform(0, 1.4).clamp(max=1), black)
 
     def apply(self, light: Tensor, response: Response) -> Tensor:
         pixels = response.encode(light * self.exposure)

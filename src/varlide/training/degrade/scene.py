@@ -12,9 +12,12 @@ LAMPS = 32
 
 def _recolour(photos: Tensor, dice: Dice) -> Tensor:
     grey = luma(photos)
-    saturation = torch.where(dice.chance(0.04), 0, dice.uniform(0.7, 1.1))
-    varied = torch.lerp(grey, photos, saturation).clamp(0, 1) ** dice.log_uniform(0.85, 1.3)
-    return varied * torch.where(dice.chance(0.3), dice.uniform(0.7, 1), 1)
+    saturation = torch.where(dice.chance(0.04), 0, dice.uniform(0.5, 1.1))
+    varied = torch.lerp(grey, photos, saturation).clamp(0, 1) ** dice.log_uniform(0.75, 1.2)
+    # Published photos are punchier than a camera's own; lit interiors are harsher still.
+    flat = (varied + dice.uniform(0, 0.1) * (1 - varied)) * dice.uniform(0.7, 1)
+    harsh = (varied ** dice.uniform(1.2, 2) * dice.uniform(1.2, 2.2)).clamp(max=1)
+    return torch.where(dice.chance(0.35), flat, torch.where(dice.chance(0.2), harsh, varied))
 
 
 def _lamps(dice: Dice, size: int, scale: float, share: Tensor) -> Tensor:

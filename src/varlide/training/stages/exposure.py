@@ -15,6 +15,7 @@ from varlide.ops.tone import apply_tone
 from varlide.training.chance import Dice
 from varlide.training.degrade import darken
 from varlide.training.objective import Outcome
+from varlide.training.pool import Pool, joined
 from varlide.training.stages.base import Photos, Stage, root_error
 
 WELL_EXPOSED = 0.3
@@ -47,10 +48,17 @@ class ExposureStage(Stage):
     def __init__(self, chain: Chain, photos: Photos, count: int) -> None:
         small = Photos(*(corpus.shrunk(OVERVIEW * 5 // 4) for corpus in photos))
         super().__init__(chain, small, count, OVERVIEW)
+        self.replayable = photos.training.device.type == "cuda"
+        self.pool = Pool(lambda: self._fresh(validation=False), uses=3, size=64 * count)
         self.train_only(chain.vicm)
         chain.vicm.camera.requires_grad_(False)
 
     def batch(self, validation: bool) -> Exposures:
+        if validation or self.replayable:
+            return self._fresh(validation)
+        return Exposures(*joined(self.pool.draw(self.count)))
+
+    def _fresh(self, validation: bool) -> Exposures:
         dark, bright = darken(self.crops(validation, upright=True))
         # Assessors disagree, and a wrong score must not wreck a result.
         doubt = 0 if validation else Dice.like(dark).normal(0.12).flatten()
