@@ -36,6 +36,7 @@ def run_on_ray(
     model = replace(
         model,
         weights=model.weights and model.weights.absolute(),
+        varsr_folder=model.varsr_folder and model.varsr_folder.absolute(),
         vlm=str(Path(model.vlm).absolute()) if Path(model.vlm).is_dir() else model.vlm,
     )
     worker.settings = replace(worker.settings, model=model)

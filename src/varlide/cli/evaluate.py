@@ -18,6 +18,7 @@ from varlide.cli.common import (
 )
 from varlide.errors import VarlideError
 from varlide.evaluation.datasets import find_dataset
+from varlide.options import check_strengths
 
 Metric = Literal["lpips", "lpips-vgg", "fid", "niqe", "clipiqa", "musiq", "maniqa"]
 
@@ -55,6 +56,7 @@ def evaluate(
         raise WrongCall("give a data set, --outputs, or both")
     if outputs and (options != DEFAULT_OPTIONS or dataclasses.replace(model, device=None) != DEFAULT_MODEL):
         raise WrongCall("--outputs scores finished pictures, so the model and its controls cannot be chosen")
+    check_strengths(options, model.backbone)
     dataset = find_dataset(data, references, outputs)
 
     from varlide.evaluation.perceptual import NEED_REFERENCES, Perceptual
@@ -74,7 +76,8 @@ def evaluate(
         restore = functools.partial(restorer, **dataclasses.asdict(options))
         judge = model.vlm if model.assessor == "vlm" else model.assessor
         settings = {
-            "model": f"weights {model.weights or 'as shipped'}, assessor {judge}, on {restorer.device}",
+            "model": f"weights {model.weights or 'as shipped'}, backbone {model.backbone}, "
+            f"assessor {judge}, on {restorer.device}",
             "controls": ", ".join(f"{name} {value}" for name, value in dataclasses.asdict(options).items()),
         }
     report.mkdir(parents=True, exist_ok=True)  # fail now, not after the run

@@ -22,6 +22,7 @@ from varlide.cli.common import (
 )
 from varlide.errors import VarlideError
 from varlide.media import formats
+from varlide.options import check_strengths
 
 Switch = Annotated[bool, Parameter(negative=())]
 
@@ -69,6 +70,7 @@ def restore(
     start = time.perf_counter()
     format_suffix = None if format is None else "." + format.lower().removeprefix(".")
     _check_call(inputs, output, format_suffix)
+    check_strengths(options, model.backbone)
     plan = make_plan(inputs, output, format_suffix=format_suffix, overwrite=overwrite, compare=compare)
     if not plan.jobs and not plan.settled:
         raise VarlideError(f"{', '.join(map(str, inputs))}: no pictures or videos found")
