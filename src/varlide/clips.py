@@ -19,13 +19,15 @@ if TYPE_CHECKING:
 _CUT_CHANGE = 0.2
 _CUT_SURPRISE = 3.0
 _REAL_DRIFT = 0.07
+_WOBBLE = 0.06
 _BLACK = 0.01
 # The time constants of exposure, in a still scene and in one that changes.
 _SLOWEST_SECONDS, _FASTEST_SECONDS = 6.0, 0.2
 
 # Differences between two results, as a share of the range.
-_SHIMMER = 0.03
-_HOLD = 0.8
+_SHIMMER = 0.045
+# The most of the last result that a frame keeps.
+_HOLD = 0.85
 
 
 def restore_clip(
@@ -61,6 +63,8 @@ class FrameRestorer:
         else:
             analysis = self._restorer.analyse(pixels, self._options, previous=self._last[0], inertia=inertia)
             result = self._restorer.render(pixels, analysis, self._options)
+            if self._options != Options("off", 0, 0):
+                result = hold_level(result, self._last[1])
             result = hold_still(result, self._last[1], max(self._options.denoise, self._options.deblur))
         self._last = analysis, result
         return result
@@ -76,7 +80,7 @@ class ShotTracker:
 
     def inertia(self, pixels: np.ndarray, seconds: float) -> float | None:
         """How much of the last frame's exposure this frame keeps; None where a shot starts."""
-        thumbnail = (functional.adaptive_avg_pool2d(_planes(pixels), 16).mean(0) + _BLACK).log()
+        thumbnail = _thumbnail(pixels)
         last, self._thumbnail = self._thumbnail, thumbnail
         elapsed, self._seconds = seconds - self._seconds, seconds
         usual, self._change = self._change, 0.0 if last is None else _distance(thumbnail, last)
@@ -91,10 +95,23 @@ class ShotTracker:
         return inertia
 
 
+def hold_level(result: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """Even out small jumps in the brightness of whole areas, and let larger ones through.
+
+    A codec's rounding moves a dark area by a fraction of a code value, which brightening makes visible.
+    """
+    jumps = _thumbnail(last) - _thumbnail(result)
+    gains = _HOLD * jumps * (-((jumps / _WOBBLE) ** 4)).exp()
+    gains = functional.interpolate(gains[None, None], result.shape[:2], mode="bilinear")[0, 0, ..., None]
+    pixels = torch.from_numpy(result)
+    below_white = 1 - pixels.square().square_()
+    return torch.addcmul(pixels, pixels * gains, below_white).numpy()
+
+
 def hold_still(result: np.ndarray, last: np.ndarray, strength: float) -> np.ndarray:
     """Blend in the last result where the two differ by no more than leftover noise does.
 
-    The weight falls so fast with the difference that anything visibly moving leaves no trail.
+    The weight falls so fast with the difference that the trail of a moving thing stays faint.
     """
     if strength == 0:
         return result
@@ -107,6 +124,10 @@ def hold_still(result: np.ndarray, last: np.ndarray, strength: float) -> np.ndar
 
 def _planes(pixels: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(pixels).permute(2, 0, 1)
+
+
+def _thumbnail(pixels: np.ndarray) -> torch.Tensor:
+    return (functional.adaptive_avg_pool2d(_planes(pixels), 16).mean(0) + _BLACK).log()
 
 
 def _distance(one: torch.Tensor, other: torch.Tensor) -> float:
