@@ -30,6 +30,11 @@ def correlation(first, second):
     return f"{spearmanr(first, second)[0]:.2f} ({low:.2f} to {high:.2f})"
 
 
+def print_row(name, first, second):
+    cells = (correlation(*pair) for pair in zip(np.asarray(first).T, np.asarray(second).T, strict=True))
+    print(f"| {name} | {len(first)} | {' | '.join(cells)} |", flush=True)
+
+
 def resized(views, side):
     return functional.interpolate(views, (side, side), mode="bilinear", antialias=True)
 
@@ -40,7 +45,7 @@ def main():
     parser.add_argument("photos", type=Path)
     parser.add_argument("labels", type=Path)
     parser.add_argument("--weights", type=Path)
-    parser.add_argument("--crops", type=int, default=40, help="views that the teacher also scores cropped")
+    parser.add_argument("--crops", type=int, default=24, help="views that the teacher also scores cropped")
     arguments, recipe, cpu = parser.parse_args(), Distillation(), torch.device("cpu")
 
     photos = [np.asarray(Image.open(path).convert("RGB")) for path in find_pictures(arguments.photos)]
@@ -50,26 +55,20 @@ def main():
     views, student = views / 255, load_chain(arguments.weights).student
     scores = student(views)
 
-    # The top left three quarters of each side, against the whole view.
+    drift = (student(resized(views, 128)) - scores)[:, 0].abs().max()
+    print(f"{len(views)} degraded crops of {len(held_out.photos)} held-out photos.")
+    print(f"The student's visibility moves by at most {drift:.3f} on a 128 px view.\n")
+    print("| Rank correlation | Views | Visibility | Blur |\n|---|---|---|---|")
+    print_row("VLM with the truth", teacher, truth)
+    print_row("Student with the truth", scores, truth)
+    print_row("Student with the VLM", scores, teacher)
+
     crops = resized(views[: arguments.crops, :, : VIEW * 3 // 4, : VIEW * 3 // 4], VIEW)
     cache = arguments.labels / f"crops-{len(crops)}-{crops.double().sum():.0f}.npy"
     if not cache.exists():
         np.save(cache, labeller.teacher(cpu)(crops).numpy())
-    pairs = {
-        "VLM with the truth": (teacher, truth),
-        "Student with the truth": (scores, truth),
-        "Student with the VLM": (scores, teacher),
-        "VLM with itself on a crop": (teacher[: len(crops)], np.load(cache)),
-        "Student with the VLM, those views": (scores[: len(crops)], teacher[: len(crops)]),
-    }
-    print(f"{len(views)} degraded crops of {len(held_out.photos)} held-out photos\n")
-    print("| Rank correlation | Views | Visibility | Blur |\n|---|---|---|---|")
-    for name, pair in pairs.items():
-        first, second = map(np.asarray, pair)
-        cells = " | ".join(correlation(first[:, column], second[:, column]) for column in (0, 1))
-        print(f"| {name} | {len(first)} | {cells} |")
-    drift = (student(resized(views, 128)) - scores)[:, 0].abs().max()
-    print(f"\nThe student's visibility moves by at most {drift:.3f} on a 128 px view.")
+    print_row("VLM with itself on a crop", teacher[: len(crops)], np.load(cache))
+    print_row("Student with the VLM on those views", scores[: len(crops)], teacher[: len(crops)])
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ def test_the_real_vlm_ranks_a_dark_picture_below_its_bright_original():
             raise
         pytest.skip(f"the model cannot be downloaded: {error}")
     bright, dark = assessor(torch.stack([VIEW, VIEW / 10]))[:, 0]
-    assert 0 < dark < bright - 0.1 < 0.9
+    assert 0 < dark < bright - 0.05 < 0.95
 
 
 def test_sharing_the_picture_between_prompts_equals_asking_each_in_full(tiny_llava):

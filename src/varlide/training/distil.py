@@ -65,12 +65,12 @@ class Distillation:
     """The recipe. On a CPU, the labels are most of its cost."""
 
     teacher: str = ModelChoice.vlm
-    labels: int = 208
+    labels: int = 96
     held_out_labels: int = 80
     pool: int | None = None
     truth: Schedule | None = field(default_factory=lambda: Schedule(4e-3, steps=2000))
     """None keeps the student's convolutions as they are."""
-    fitting: Schedule = field(default_factory=lambda: Schedule(1e-3, steps=200, muon=False))
+    fitting: Schedule = field(default_factory=lambda: Schedule(2e-4, steps=100, muon=False))
 
 
 def train_student(
