@@ -19,7 +19,6 @@ from varlide.cli.common import (
 from varlide.errors import VarlideError
 from varlide.evaluation.datasets import find_dataset
 from varlide.options import check_strengths
-from varlide.options import check_strengths
 
 Metric = Literal["lpips", "lpips-vgg", "fid", "niqe", "clipiqa", "musiq", "maniqa"]
 
@@ -57,7 +56,6 @@ def evaluate(
         raise WrongCall("give a data set, --outputs, or both")
     if outputs and (options != DEFAULT_OPTIONS or dataclasses.replace(model, device=None) != DEFAULT_MODEL):
         raise WrongCall("--outputs scores finished pictures, so the model and its controls cannot be chosen")
-    check_strengths(options, model.backbone)
     check_strengths(options, model.backbone)
     dataset = find_dataset(data, references, outputs)
 
