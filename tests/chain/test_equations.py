@@ -10,7 +10,7 @@ from varlide.evaluation.metrics import psnr
 from varlide.models.streaks import TAPS, tap_grid
 from varlide.models.vgpm import Vgpm
 from varlide.models.vicm import Vicm, overview_of
-from varlide.ops import deconvolution, fourier, rope
+from varlide.ops import deconvolution, fourier, rope, winograd
 from varlide.ops.curves import STEPS, iterate, solve_trim, trim
 from varlide.ops.phase import phase_change, turn
 from varlide.ops.tiling import Box, by_tiles, from_windows, tiles, to_windows
@@ -164,6 +164,14 @@ def test_tiles_cover_each_pixel_once(width, height):
     assert (cover == 1).all()
     picture = rand(0, 1, 1, 2 * height, 2 * width)
     assert torch.equal(by_tiles(whole, 100, lambda box: [box.enlarged(2).cut(picture)])[0], picture)
+
+
+@quick
+@given(seeds, st.integers(1, 40), st.integers(1, 40))
+def test_winograd_equals_the_convolution(seed, rows, columns):
+    features, weight, bias = rand(seed, 1, 32, 4 * rows, 4 * columns), rand(1, 5, 32, 3, 3) - 0.5, rand(2, 5)
+    expected = torch.nn.functional.conv2d(features, weight, bias, padding=1)
+    torch.testing.assert_close(winograd.convolve(features, weight, bias), expected, atol=2e-4, rtol=0)
 
 
 def test_windows_come_back_as_they_were():

@@ -93,13 +93,13 @@ def _pyramid(estimator: BlurEstimator, precision: Precision, toned: Source, half
     picture = by_tiles(half.whole, PIECE, lambda box: [half.read(box)])[0]
     levels = [_level(estimator, precision, toned, picture)]
     while len(levels) < MOST_LEVELS and min(picture.shape[2:]) >= SMALLEST_LEVEL:
+        # A motion that is long at one level looks long at each finer one. A repeating pattern need not.
+        possible = halve(levels[-1].say)
+        if not torch.compiler.is_exporting() and not possible.any():
+            break
         source, picture = Source.of_tensor(picture), halve(picture)
-        levels.append(_level(estimator, precision, source, picture))
-    # A motion that only a far coarser level can measure must pass through the levels between.
-    for index in range(len(levels) - 2, 0, -1):
-        say = levels[index].say
-        inherited = Box.of(say).cut(functional.interpolate(levels[index + 1].say, scale_factor=2))
-        levels[index] = levels[index]._replace(say=torch.maximum(say, inherited))
+        level = _level(estimator, precision, source, picture)
+        levels.append(level._replace(say=level.say * possible))
     return levels
 
 

@@ -52,6 +52,7 @@ class BlurEstimator(nn.Module):
     """
 
     responses: Tensor
+    squared_responses: Tensor
     axes: Tensor
 
     def __init__(self, width: int) -> None:
@@ -70,6 +71,7 @@ class BlurEstimator(nn.Module):
         self.vote = conv(16, 1)
         self.noise = silent(nn.Linear(width, 6))
         self.register_buffer("responses", motion_responses(), persistent=False)
+        self.register_buffer("squared_responses", self.responses.square(), persistent=False)
         down, across = candidate_motions()
         axes = torch.polar(2 * torch.hypot(down, across), 2 * torch.atan2(down, across))
         self.register_buffer("axes", torch.view_as_real(axes), persistent=False)
@@ -114,7 +116,7 @@ class BlurEstimator(nn.Module):
         # Far tails would otherwise reach the subnormal numbers that stall a CPU.
         belief = logits.clamp(min=logits.detach().amax(-1, keepdim=True) - 25).softmax(-1)
         with precision.fast():
-            mean, mean_square = belief @ self.responses, belief @ self.responses.square()
+            mean, mean_square = belief @ self.responses, belief @ self.squared_responses
         correction = self._filter(half, mean.float(), mean_square.float(), embedding)
         likeliest = functional.normalize(belief.detach().square(), p=1, dim=-1)
         return BlurField(correction, embedding, (likeliest @ self.axes).permute(0, 3, 1, 2))

@@ -87,25 +87,16 @@ class Compact(nn.Module):
         return levels
 
     def _greedy(self, logits: Tensor, _scale: int) -> Tensor:
-        codebook = self.tokenizer.quantiser.codebook
-        codes = codebook(logits.argmax(-1))
-        if not logits.requires_grad:
-            return codes
-        # Straight through: the choice is hard, its gradient is that of the expected code.
-        expected = logits.softmax(-1) @ codebook.weight
-        return codes + (expected - expected.detach())
+        return self.tokenizer.quantiser.straight_through(logits.argmax(-1), logits)
 
-    def forward(self, picture: Tensor, blur: BlurField, tokens: list[Tensor] | None = None) -> Restored:
-        """Restore a toned picture, given its blur field. `tokens` replace the predicted ones."""
+    def forward(self, picture: Tensor, blur: BlurField) -> Restored:
+        """Restore a toned picture, given its blur field."""
         taps = tap_grid(blur.axis, picture.shape[2] // 4, picture.shape[3] // 4, stride=4)
         *skips, coarsest = self._encode(picture, blur, taps)
         grid = pad_to_multiple(self.to_prefix(coarsest), self.window)
         prefix = to_windows(grid, self.window)
         start, quantiser = self.to_start(prefix.mean(1)), self.tokenizer.quantiser
-        if tokens is None:
-            prediction = self.transformer(prefix, start, quantiser, self._greedy)
-        else:
-            prediction = self.transformer.forced(prefix, start, quantiser, tokens)
+        prediction = self.transformer(prefix, start, quantiser, self._greedy)
         quantised, hidden = prediction.sums[-1], prediction.hidden
         latent = quantised + self.refiner(torch.cat([hidden, quantised], dim=-1))
 

@@ -6,14 +6,35 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from varlide.ops import winograd
+
 # With no normalisation, which is slow on a CPU, small branches keep deep stacks stable.
 BRANCH = 0.3
 
 Layer = TypeVar("Layer", bound=nn.Module)
 
 
+class _Conv(nn.Conv2d):
+    def forward(self, features: Tensor) -> Tensor:
+        # Measured: Winograd saves a third on wide float32 layers with AVX2, and loses on narrow ones.
+        if (
+            self.in_channels >= 128
+            and self.stride == (1, 1)
+            and features.is_cpu
+            and not (
+                torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling()
+            )
+            and torch.backends.cpu.get_cpu_capability() == "AVX2"
+            and len(features) == 1
+            and features.shape[2] % 4 == features.shape[3] % 4 == 0
+        ):
+            assert self.bias is not None
+            return winograd.convolve(features, self.weight, self.bias)
+        return super().forward(features)
+
+
 def conv(inputs: int, outputs: int, stride: int = 1) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, 3, stride, padding=1)
+    return _Conv(inputs, outputs, 3, stride, padding=1)
 
 
 def silent(layer: Layer) -> Layer:

@@ -59,6 +59,13 @@ class Quantiser(nn.Module):
         filtered = self.filters[index](enlarged.transpose(1, 2).unflatten(2, (side, side)))
         return (enlarged + filtered.flatten(2).transpose(1, 2)) / 2
 
+    def straight_through(self, tokens: Tensor, logits: Tensor) -> Tensor:
+        """The tokens' code vectors. The choice is hard, and its gradient is that of the expected code."""
+        if not logits.requires_grad:
+            return self.codebook(tokens)
+        expected = logits.softmax(-1) @ self.codebook.weight
+        return self.codebook(tokens) + (expected - expected.detach())
+
     def distances(self, vectors: Tensor) -> Tensor:
         """Squared distances from each vector to each code."""
         book = self.codebook.weight

@@ -37,5 +37,8 @@ class AlongMotion(nn.Module):
         picked = self.pick(features).float().contiguous()
         taps = functional.grid_sample(picked, grid, padding_mode="border", align_corners=False)
         ahead, behind = taps.reshape(-1, CHANNELS, 2, len(TAPS), *features.shape[2:]).unbind(2)
-        both = torch.cat([ahead + behind, (ahead - behind).abs()], dim=1).flatten(1, 2)
-        return features + self.merge(both.to(features.dtype, memory_format=torch.channels_last))
+        # As products with the planes, `merge` yields channels-last features without a transposing copy.
+        even, odd = (part.flatten(1, 2).flatten(2).mT for part in (ahead + behind, (ahead - behind).abs()))
+        for_even, for_odd = self.merge.weight.flatten(1).T.expand(even.shape[0], -1, -1).chunk(2, dim=1)
+        merged = torch.baddbmm(torch.baddbmm(self.merge.bias, even, for_even), odd, for_odd)  # type: ignore[arg-type]
+        return features + merged.unflatten(1, features.shape[2:]).permute(0, 3, 1, 2)

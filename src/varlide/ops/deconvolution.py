@@ -80,7 +80,8 @@ def blur_evidence(grey: Tensor) -> Tensor:
     for spectrum in (power, neighbourhood_mean(power)):
         relative = spectrum / spectrum.mean((-2, -1), keepdim=True)
         maps += [_lags((relative + 0.003).log()), _lags(relative)]
-    return torch.asinh(20 * torch.stack(maps, dim=3))
+    scaled = 20 * torch.stack(maps, dim=3)
+    return (scaled + (scaled * scaled + 1).sqrt()).log()  # asinh, which torch does not vectorise
 
 
 def wiener_change(mean: Tensor, mean_square: Tensor, noise: Tensor) -> Tensor:

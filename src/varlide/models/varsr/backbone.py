@@ -86,14 +86,12 @@ class Varsr(nn.Module):
         self.autoencoder = Autoencoder(config.autoencoder_widths, channels)
 
     def _draw(self, logits: Tensor, chance: torch.Generator) -> Tensor:
-        """Code vectors for 1×tokens×codes. Their gradient is that of the expected code."""
-        book = self.quantiser.codebook.weight
-        best, tokens = logits.detach().topk(min(self.sampling.top_k, len(book)))
+        """Code vectors for 1×tokens×codes."""
+        best, tokens = logits.detach().topk(min(self.sampling.top_k, logits.shape[-1]))
         if self.sampling.top_k > 1:
             drawn = torch.multinomial(best[0].softmax(-1).cpu(), 1, generator=chance)
             tokens = tokens.gather(-1, drawn[None].to(tokens.device))
-        expected = logits.softmax(-1) @ book
-        return book[tokens[..., 0]] + (expected - expected.detach())
+        return self.quantiser.straight_through(tokens[..., 0], logits)
 
     def predict(self, window: Tensor, chance: torch.Generator) -> tuple[Prediction, Tensor]:
         """One window's scales, as a batch of the two classes, and the last scale's code vectors."""
