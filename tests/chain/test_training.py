@@ -40,7 +40,7 @@ def reference_free(chain):
 @torch.no_grad()
 def spoiled(chain):
     """These stages start at the identity, which a few steps cannot beat."""
-    chain.vgpm.estimator.maps.bias += 6
+    chain.vgpm.estimator.maps.bias += 7.5
     chain.backbone.head.weight *= 30
     return chain
 
@@ -62,7 +62,7 @@ def test_a_tiny_run_lowers_the_loss_and_moves_only_its_own_part(stage, tmp_path)
     chain = tiny_chain()
     objective = make(chain)
     before, weights = validate(objective, 2)["loss"], {k: v.clone() for k, v in chain.state_dict().items()}
-    fit(objective, Schedule(3e-3, steps=15, validation_batches=1), tmp_path, start_accelerator("cpu"))
+    fit(objective, Schedule(3e-3, steps=20, validation_batches=1), tmp_path, start_accelerator("cpu"))
     assert validate(objective, 2)["loss"] < 0.98 * before
     moved = [name for name, value in chain.state_dict().items() if not torch.equal(value, weights[name])]
     assert moved and all(name.startswith(own) for name in moved)

@@ -2,6 +2,7 @@
 
 import random
 import string
+from itertools import product
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -37,10 +38,31 @@ def _sign(chance: random.Random, side: int) -> Image.Image:
     return sign.rotate(angle, Image.Resampling.BILINEAR, expand=True)
 
 
+def mosaic(chance: random.Random) -> Image.Image:
+    """Tiles, windows or a code. Equal cells of random colour have the spectrum of a motion blur."""
+    side, pitch = 3 * SIDE * OVERSAMPLING // 2, round(16 * 7 ** chance.random())
+    height, gap = (
+        round(pitch * chance.choice([1, 1, chance.uniform(0.5, 2)])),
+        chance.choice([0, 0, 0.1, 0.3]),
+    )
+    palette = [_colour(chance) for _ in range(chance.choice([2, 4, 64]))]
+    canvas = Image.new("RGB", (side, side), _colour(chance))
+    draw = ImageDraw.Draw(canvas)
+    for top, left in product(range(0, side, height), range(0, side, pitch)):
+        draw.rectangle(
+            (left, top, left + pitch * (1 - gap), top + height * (1 - gap)), chance.choice(palette)
+        )
+    turned = canvas.rotate(chance.choice([0, chance.uniform(-45, 45)]), Image.Resampling.BILINEAR)
+    return turned.crop((side // 6, side // 6, 5 * side // 6, 5 * side // 6))
+
+
 def chart(backdrop: np.ndarray, chance: random.Random) -> np.ndarray:
-    """Signs over a photo or over a flat colour, as H×W×3 bytes."""
+    """Signs over a photo, a mosaic or a flat colour, as H×W×3 bytes."""
     side = SIDE * OVERSAMPLING
-    if chance.random() < 0.25:
+    kind = chance.random()
+    if kind < 0.3:
+        canvas, signs = mosaic(chance), chance.randint(0, 3)
+    elif kind < 0.45:
         canvas, signs = Image.new("RGB", (side, side), _colour(chance)), chance.randint(0, 6)
     else:
         canvas, signs = Image.fromarray(backdrop).resize((side, side)), chance.randint(6, 24)

@@ -36,8 +36,8 @@ class Schedule:
     halvings: tuple[float, ...] | None = None
     """Shares of the run at which the rate halves. Without them it falls to zero over the last 70%."""
     muon: bool = True
-    validation_batches: int = 4
-    checkpoint_seconds: float = 120
+    validation_batches: int = 2
+    checkpoint_seconds: float = 300
     seed: int = 0
 
     def progress(self, step: int, seconds: float) -> float:

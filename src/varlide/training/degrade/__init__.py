@@ -50,7 +50,7 @@ def degrade(photos: Tensor) -> Degraded:
     spoiled = dice.chance(0.93)
 
     # Blur made after a camera's curve, as in video, adds up in a less linear space.
-    power = torch.where(dice.chance(0.3), dice.uniform(0.45, 1), 1)
+    power = torch.where(dice.chance(0.55), dice.uniform(0.45, 0.9), 1)
     sharp, blurred, motion = shake(scene**power, share=0.82)
     blurred = defocus(blurred, dice.chance(0.15) & ~enlarged).clamp(min=0) ** (1 / power)
     sharp = sharp ** (1 / power)

@@ -50,6 +50,21 @@ def _nightfall(dice: Dice, size: int) -> Tensor:
     return (pools + colour - sky).clamp(max=0.7).exp()
 
 
+def _open_sky(light: Tensor, chosen: Tensor) -> Tensor:
+    """A faint, even glow with stars, over some or all of the frame."""
+    dice, size = Dice.like(light), light.shape[-1]
+    height = torch.linspace(0, 1, size, device=dice.device)[:, None]
+    cover = ((dice.uniform(0.3, 1.6) + 0.08 * dice.field(size, 6) - height) * 60).sigmoid() * chosen
+    glow = (
+        dice.log_uniform(3e-4, 2e-2)
+        * (dice.normal(0.3, 3) + dice.field(size, 3) * dice.uniform(0, 0.5)).exp()
+    )
+    stars = torch.rand_like(light[:, :1]) < dice.log_uniform(3e-4, 3e-2)
+    return torch.lerp(
+        light, glow + stars * torch.rand_like(light[:, :1]) ** 3 * dice.log_uniform(0.01, 1), cover
+    )
+
+
 def light_scene(photos: Tensor, response: Response, night_share: float, scale: float = 1.0) -> Tensor:
     """Linear light, unbounded above. `scale` is the size of lamps relative to a one-megapixel photo's."""
     dice, size = Dice.like(photos), photos.shape[-1]
@@ -59,4 +74,6 @@ def light_scene(photos: Tensor, response: Response, night_share: float, scale: f
     light = light * (1 + clipped * dice.log_uniform(0.2, 6) * dice.chance(0.5))
     night = dice.chance(night_share)
     light = torch.where(night, light * _nightfall(dice, size), light)
-    return light + _lamps(dice, size, scale, torch.where(night, 0.9, 0.15))
+    sky = night & dice.chance(0.25)
+    lamp_share = torch.where(night & ~sky, 0.85, 0.3)
+    return _open_sky(light, sky) + _lamps(dice, size, scale, lamp_share)

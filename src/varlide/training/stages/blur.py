@@ -59,7 +59,7 @@ class BlurStage(Stage):
     replayable = False
 
     def __init__(self, chain: Chain, photos: Photos, count: int, side: int) -> None:
-        super().__init__(chain, photos, 2 * count, side)
+        super().__init__(chain, Photos(photos.training.with_charts(), photos.held_out), 2 * count, side)
         self.drawn, self.precision = count, Precision.best_for(photos.training.device)
         self.pool = Pool(lambda: self._fresh(validation=False), uses=8, size=64 * count)
         self.train_only(chain.blur)
