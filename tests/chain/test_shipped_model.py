@@ -1,0 +1,79 @@
+"""What users expect of the shipped weights, on photos that they were not trained on."""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+from skimage import data
+from tiny import decibels
+
+from varlide import restore
+
+PHOTO = data.astronaut()[:384, 64:448]
+
+
+def rounded(values):
+    return values.round().clip(0, 255).astype(np.uint8)
+
+
+def darkened(photo, stops):
+    return rounded(photo * 2 ** (-stops / 2.2))
+
+
+def noisy(photo, spread):
+    return rounded(photo + np.random.default_rng(0).normal(0, spread, photo.shape))
+
+
+def shaken(photo, length):
+    return rounded(ndimage.uniform_filter1d((photo / 255) ** 2.2, length, axis=1).clip(0) ** (1 / 2.2) * 255)
+
+
+def test_a_good_photo_stays_as_it_is():
+    assert np.array_equal(restore(PHOTO, denoise=0, deblur=0), PHOTO)
+    assert decibels(restore(PHOTO), PHOTO) > 35
+
+
+def test_a_scene_comes_out_alike_however_dark_it_was():
+    dim, dark = (restore(darkened(PHOTO, stops), denoise=0, deblur=0) for stops in (2, 5))
+    assert 0.3 < dark.mean() / 255 < 0.5
+    assert decibels(dim, dark) > 24
+
+
+def test_noise_alone_is_removed_and_deblurring_alone_keeps_it():
+    spoiled = noisy(PHOTO, 12)
+    assert decibels(restore(spoiled, deblur=0), PHOTO) > decibels(spoiled, PHOTO) + 4
+    assert decibels(restore(spoiled, denoise=0), spoiled) > 36
+
+
+def test_blur_alone_is_removed_and_denoising_alone_keeps_it():
+    spoiled = shaken(PHOTO, 15)
+    assert decibels(restore(spoiled), PHOTO) > decibels(spoiled, PHOTO) + 2
+    assert decibels(restore(spoiled, deblur=0), spoiled) > 38
+
+
+def test_a_shake_too_long_for_the_finest_level_is_removed():
+    large = PHOTO.repeat(3, 0).repeat(3, 1)[:768, :1024]
+    spoiled = noisy(shaken(large, 61), 2)
+    assert decibels(restore(spoiled), large) > decibels(spoiled, large) + 1.5
+
+
+@pytest.mark.parametrize("colour", [(0, 0, 0), (255, 255, 255), (33, 25, 23), (200, 30, 30)])
+def test_a_flat_colour_stays_flat(colour):
+    result = restore(np.full((150, 200, 3), colour, np.uint8))
+    assert result.std((0, 1)).max() < 1.5
+    if len(set(colour)) == 1:
+        assert np.abs(result.mean((0, 1)) - colour).max() < 2
+
+
+def test_a_dark_noisy_grey_stays_grey_and_gets_cleaner():
+    ramp = np.linspace(4, 40, 256)[None, :, None] * np.ones((128, 1, 3))
+    result, lifted = restore(noisy(ramp, 2)), restore(noisy(ramp, 2), denoise=0, deblur=0)
+    assert np.ptp(result.mean((0, 1))) < 3
+    assert result.std(0).mean() < lifted.std(0).mean() / 3
+
+
+def test_a_star_field_keeps_its_stars_and_its_dark_sky():
+    sky = np.zeros((256, 256))
+    sky[16::32, 16::32] = np.linspace(300, 1400, 64).reshape(8, 8)
+    result = restore(noisy(ndimage.gaussian_filter(sky, 1)[..., None] + [4, 4, 6], 1.5)).mean(2)
+    assert ndimage.label(result > np.median(result) + 25)[1] == 64
+    assert np.median(result) < 45
