@@ -2,6 +2,7 @@
 
 import logging
 import re
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -44,7 +45,9 @@ def export(
     from varlide.export import export_onnx
     from varlide.models.weights import load_chain
 
-    logging.disable(logging.WARNING)  # the exporter remarks on each operator that it leaves as it is
+    for name in ("torch.onnx", "onnxscript", "onnx_ir"):  # they remark on each operator that they pass over
+        logging.getLogger(name).setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # torch's, about its own code
     with console.status("Tracing the chain, which takes a minute or so"):
         export_onnx(load_chain(weights), output, int(sides[1]), int(sides[2]), options)
     console.print(f"saved to {output}")

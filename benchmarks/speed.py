@@ -1,0 +1,132 @@
+"""Time the library, stage by stage, beside a peer in the same run. Run it on an idle machine.
+
+The peer is `module:callable`, from 1×3×H×W RGB in 0..1 to the same. With --cli, whole commands are timed.
+"""
+
+import argparse
+import os
+import pkgutil
+import platform
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from PIL import Image
+from scenes import mosaic, spoil
+
+from varlide import Restorer
+from varlide.batch.allocator import keep_freed_memory
+from varlide.models.precision import Precision
+
+
+def interleaved(jobs: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """Print each job's median and range after a warm-up. Taking turns spreads any drift evenly."""
+    times = defaultdict(list)
+    for _ in range(rounds + 1):
+        for name, job in jobs.items():
+            start = time.perf_counter()
+            job()
+            if torch.cuda.is_available():
+                torch.cuda.synchronize()
+            times[name].append(time.perf_counter() - start)
+    medians = {name: statistics.median(taken[1:]) for name, taken in times.items()}
+    for name, taken in times.items():
+        print(f"{name:32} {medians[name]:8.3f} s  ({min(taken[1:]):.3f} to {max(taken[1:]):.3f})")
+    return medians
+
+
+def by_stage(restorer: Restorer, job: Callable[[], object]) -> None:
+    spent: dict[str, float] = defaultdict(float)
+
+    def clock(name: str, sign: int) -> Callable[..., None]:
+        def hook(*_: object) -> None:
+            if restorer.device.type == "cuda":
+                torch.cuda.synchronize()
+            spent[name] += sign * time.perf_counter()
+
+        return hook
+
+    for name, stage in restorer.chain.named_children():
+        stage.register_forward_pre_hook(clock(name, -1))
+        stage.register_forward_hook(clock(name, 1))
+    start = time.perf_counter()
+    job()
+    spent["the rest"] = time.perf_counter() - start - sum(spent.values())
+    print("stages:", ", ".join(f"{name} {seconds:.3f} s" for name, seconds in spent.items()))
+
+
+@torch.no_grad()
+def library(arguments: argparse.Namespace) -> None:
+    restorer = Restorer.load(arguments.weights)
+    if arguments.float32:
+        restorer.precision = Precision(restorer.device.type)
+    print(restorer.precision)
+    pixels = spoil(mosaic(*map(int, arguments.size.split("x"))), shake=arguments.shake)
+    jobs: dict[str, Callable[[], object]] = {"varlide": lambda: restorer(pixels)}
+    if arguments.peer:
+        peer = pkgutil.resolve_name(arguments.peer)
+        tensor = (torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255).contiguous().to(restorer.device)
+        jobs["peer"] = lambda: peer(tensor)
+    medians = interleaved(jobs, arguments.rounds)
+    if arguments.peer:
+        print(f"varlide is {medians['peer'] / medians['varlide']:.1f} times as fast")
+    by_stage(restorer, jobs["varlide"])
+
+
+def commands(arguments: argparse.Namespace) -> None:
+    peaks = {}
+
+    def command(name: str, *words: str | Path) -> tuple[str, Callable[[], None]]:
+        def job() -> None:
+            process = subprocess.Popen(
+                [sys.executable, *words], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            )
+            _, status, usage = os.wait4(process.pid, 0)
+            if status:
+                raise SystemExit(f"{name} failed")
+            peaks[name] = usage.ru_maxrss / 2**20
+
+        return name, job
+
+    with tempfile.TemporaryDirectory() as name:
+        folder, restore = Path(name), ("-m", "varlide", "restore", "--overwrite", "-o", f"{name}/out")
+        frame = Image.fromarray(spoil(mosaic(1120, 640)))
+        (folder / "many").mkdir()
+        for index in range(50):
+            frame.save(folder / f"many/{index}.jpg", quality=92)
+        Image.fromarray(spoil(mosaic(4032, 3024, 3), shake=arguments.shake)).save(
+            folder / "12.jpg", quality=92
+        )
+        jobs = [
+            command("import torch", "-c", "import torch"),
+            command("--help", "-m", "varlide", "--help"),
+            command("one 1120×640 JPEG", *restore, folder / "many/0.jpg"),
+            command("50 of them", *restore, folder / "many"),
+            command("one 12 MP JPEG", *restore, folder / "12.jpg"),
+        ]
+        interleaved(dict(jobs), arguments.rounds)
+    print("peak memory:", ", ".join(f"{name} {size:.2f} GiB" for name, size in peaks.items()))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer")
+    parser.add_argument("--weights")
+    parser.add_argument("--size", default="1120x640")
+    parser.add_argument("--shake", type=float, default=15, help="pixels; long shakes cost coarser levels")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--float32", action="store_true")
+    parser.add_argument("--cli", action="store_true")
+    given = parser.parse_args()
+    keep_freed_memory()
+    hardware = (
+        torch.cuda.get_device_name() if torch.cuda.is_available() else torch.backends.cpu.get_cpu_capability()
+    )
+    print(f"{platform.machine()}, {hardware}, {torch.get_num_threads()} threads, torch {torch.__version__}")
+    (commands if given.cli else library)(given)

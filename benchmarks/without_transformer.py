@@ -1,0 +1,49 @@
+"""Train two fresh backbones for the same steps, one with its transformer bypassed, and compare them.
+
+Both start behind the given weights' VICM, blur estimator and tokenizer, and see the same pictures.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from varlide.media.formats import find_pictures
+from varlide.models.compact import Compact
+from varlide.models.transformer import Prediction
+from varlide.models.weights import load_chain
+from varlide.training.loop import Schedule, fit, start_accelerator, validate
+from varlide.training.pretraining import split
+from varlide.training.stages.backbone import BackboneStage
+
+
+def bypass(prefix, _start, quantiser, _choose):
+    """No tokens: the prefix goes straight to the refiner and the decoder."""
+    logits = [prefix.new_zeros(len(prefix), count, quantiser.config.codes) for count in quantiser.counts]
+    nothing = torch.zeros(*prefix.shape[:2], quantiser.config.channels, device=prefix.device)
+    return Prediction(logits, [nothing] * len(logits), prefix)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("--weights", type=Path)
+    parser.add_argument("--steps", type=int, default=1200)
+    arguments, accelerator = parser.parse_args(), start_accelerator()
+    pixels = [np.asarray(Image.open(path).convert("RGB")) for path in find_pictures(arguments.photos)]
+    photos = split(pixels, accelerator.device)
+    for name in ("with", "without"):
+        chain = load_chain(arguments.weights)
+        torch.manual_seed(0)
+        tokenizer, chain.backbone = chain.backbone.tokenizer, Compact(chain.config.backbone)
+        chain.backbone.tokenizer = tokenizer
+        stage = BackboneStage(chain, photos, count=8, side=256)
+        if name == "without":
+            chain.backbone.transformer.requires_grad_(False).forward = bypass
+            chain.backbone.to_start.requires_grad_(False)
+        with tempfile.TemporaryDirectory() as folder:
+            fit(stage, Schedule(1e-3, arguments.steps), Path(folder), accelerator)
+        print(f"{name} the transformer: {validate(stage, 32)['psnr']:.3f} dB", flush=True)

@@ -1,0 +1,55 @@
+"""Redraw the docs' pictures from the shipped weights: PYTHONPATH=benchmarks python docs/images/draw.py"""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw
+from scenes import spoil
+from skimage import data
+
+from varlide import Options, Restorer
+
+HERE = Path(__file__).parent
+
+
+def sheet(panels: dict[str, np.ndarray], columns: int, name: str) -> None:
+    height, width = next(iter(panels.values())).shape[:2]
+    canvas = Image.new("RGB", (columns * width, len(panels) // columns * height))
+    for index, (caption, pixels) in enumerate(panels.items()):
+        panel = Image.fromarray(pixels).resize((width, height), Image.Resampling.BICUBIC)
+        ImageDraw.Draw(panel).text(
+            (10, 8), caption, "white", font_size=18, stroke_width=2, stroke_fill="black"
+        )
+        canvas.paste(panel, (index % columns * width, index // columns * height))
+    canvas.save(HERE / name, quality=88)
+
+
+def as_bytes(picture: torch.Tensor) -> np.ndarray:
+    return (picture[0].clamp(0, 1) * 255).round().byte().permute(1, 2, 0).cpu().numpy()
+
+
+@torch.no_grad()
+def main() -> None:
+    Image.fromarray(spoil(data.astronaut(), stops=4.5, shake=14)).save(HERE / "sample.jpg", quality=96)
+    dark, restorer, seen = np.asarray(Image.open(HERE / "sample.jpg")), Restorer.load(), []
+    restorer.chain.backbone.register_forward_hook(
+        lambda _module, inputs, result: seen.append((*inputs, result))
+    )
+    restored = restorer(dark)
+    toned, field, result = seen[0]
+    sheet({"before": dark, "after": restored}, 2, "before-after.jpg")
+    scores = restorer.analyse(dark, Options()).scores
+    panels = {
+        f"input: v {scores.visibility:.2f}, b {scores.blur:.2f}": dark,
+        "VICM": as_bytes(toned),
+        "deconvolved view": as_bytes(torch.nn.functional.avg_pool2d(toned, 2) + field.correction[:, :3]),
+        "backbone: denoised": as_bytes(result.denoised),
+        "backbone: sharp": as_bytes(result.sharp),
+        "VGPM: the result": restored,
+    }
+    sheet(panels, 3, "stages.jpg")
+
+
+if __name__ == "__main__":
+    main()
