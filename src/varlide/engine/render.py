@@ -11,6 +11,7 @@ from varlide.errors import VarlideError
 from varlide.models.chain import Chain
 from varlide.models.precision import Precision
 from varlide.ops.deconvolution import CELL
+from varlide.ops.edges import smear
 from varlide.ops.tiling import Box, assemble, halve, pad_to_multiple, tiles
 from varlide.options import Options
 
@@ -64,7 +65,10 @@ class Renderer:
         with self.precision.fast():
             restored = self.chain.backbone(toned, level.blur.cut(cells))
         sharp = self._overrule(index + 1, cells, restored.sharp)
-        return cells.enlarged(UNIT), Layers(toned, restored.denoised, sharp)
+        doubt = smear(toned, restored.denoised)
+        return cells.enlarged(UNIT), Layers(
+            toned, restored.denoised.lerp(toned, doubt), sharp.lerp(toned, doubt)
+        )
 
     def _overrule(self, index: int, cells: Box, sharp: Tensor) -> Tensor:
         """Where the blur is long, take all but the finest octave from the coarser level `index`."""
