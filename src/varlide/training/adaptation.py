@@ -41,6 +41,8 @@ class Drift(NamedTuple):
     exposure: float
     """The largest change of a picture's mean."""
     newly_clipped: float
+    colour: float
+    """The largest change of the balance between two channels, as a share."""
 
     def faults(self) -> list[str]:
         checks = {
@@ -48,6 +50,7 @@ class Drift(NamedTuple):
             "detail or contrast changed, not just colour": self.likeness >= 28,
             "the exposure moved": self.exposure <= 0.06,
             "highlights were lost": self.newly_clipped <= 0.01,
+            "the colour balance moved further than a camera's cast would": self.colour <= 0.35,
         }
         return [fault for fault, passed in checks.items() if not passed]
 
@@ -74,11 +77,16 @@ def _middle(restorer: Restorer, pixels: np.ndarray) -> torch.Tensor:
     return source.read(source.whole)
 
 
-def _compare(start: Restorer, adapted: Restorer, pixels: np.ndarray) -> tuple[float, float, float]:
+def _compare(start: Restorer, adapted: Restorer, pixels: np.ndarray) -> tuple[float, ...]:
     before, after = _middle(start, pixels), _middle(adapted, pixels)
     gains = (before.mean((2, 3), keepdim=True) + 1e-3) / (after.mean((2, 3), keepdim=True) + 1e-3)
     moved, lost = (after.mean() - before.mean()).abs(), clipped(after) - clipped(before)
-    return psnr(after * gains, before).item(), moved.item(), lost.item()
+    return (
+        psnr(after * gains, before).item(),
+        moved.item(),
+        lost.item(),
+        (gains.max() / gains.min() - 1).item(),
+    )
 
 
 def adapt_to(
@@ -108,5 +116,5 @@ def adapt_to(
     before = validate(objective, schedule.validation_batches)["loss"]
     fit(objective, schedule, folder, accelerator, report)
     after = validate(objective, schedule.validation_batches)["loss"]
-    likeness, moved, lost = zip(*(_compare(start, restorer, read(path)) for path in checked), strict=True)
-    return Drift(before, after, min(likeness), max(moved), max(lost))
+    likeness, *changes = zip(*(_compare(start, restorer, read(path)) for path in checked), strict=True)
+    return Drift(before, after, min(likeness), *map(max, changes))

@@ -21,8 +21,9 @@ from varlide.ops.tone import Tone, apply_tone
 from varlide.training import losses
 from varlide.training.objective import Objective, Outcome
 
-NEUTRAL_TOLERANCE = 0.04
-"""How far, as a share, a channel's mean over many pictures may lie from grey before it is a cast."""
+USUAL_WARMTH = 0.033
+"""How much stronger red's edges are than green's, and green's than blue's, in the training photos."""
+CAST_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True)
@@ -128,8 +129,6 @@ class ReferenceFree(Objective):
         usual = before.mean((1, 2, 3))
         target = usual if recipe.base_exposure is None else recipe.base_exposure + curves.exposure_offset
         structure = losses.phase_structure(result)
-        # Over many scenes, unlike in one, a camera's pictures average to grey.
-        balance = (lit.mean((2, 3)) + 0.01).log().mean(0)
         terms = {
             "exposure": losses.exposure_loss(means, target),
             "entropy": losses.entropy_loss(structure),
@@ -137,11 +136,18 @@ class ReferenceFree(Objective):
             "variation": losses.variation_loss(result),
             "fidelity": functional.l1_loss(result, sharp),
             "tone_anchor": _shape_change(lit, before),
-            "colour": functional.softshrink(balance - balance.mean(), NEUTRAL_TOLERANCE).abs().mean(),
+            "colour": _cast(lit),
         }
         loss = terms["exposure"] + 0.1 * curves.exposure_offset.square().mean()
         loss = loss + sum(getattr(recipe, name) * term for name, term in terms.items() if name != "exposure")
         return Outcome(loss, terms, (toned, result))
+
+
+def _cast(pictures: Tensor) -> Tensor:
+    """The colour that the pictures' edges share. It varies half as much by scene as their mean does."""
+    edges = pictures.diff(dim=2).abs().mean((2, 3)) + pictures.diff(dim=3).abs().mean((2, 3))
+    balance = (edges + 1e-3).log().mean(0) + USUAL_WARMTH * torch.arange(3, device=pictures.device)
+    return functional.softshrink(balance - balance.mean(), CAST_TOLERANCE).abs().mean()
 
 
 def _shape_change(lit: Tensor, before: Tensor) -> Tensor:
