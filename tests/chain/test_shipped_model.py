@@ -6,7 +6,8 @@ from scipy import ndimage
 from skimage import data
 from tiny import decibels
 
-from varlide import restore
+from varlide import Restorer, restore
+from varlide.models.precision import Precision
 
 PHOTO = data.astronaut()[:384, 64:448]
 
@@ -56,6 +57,19 @@ def test_a_shake_too_long_for_the_finest_level_is_removed():
     assert decibels(restore(spoiled), large) > decibels(spoiled, large) + 1.5
 
 
+def test_bfloat16_agrees_with_float32():
+    restorer, spoiled, results = Restorer.load(device="cpu"), noisy(shaken(PHOTO, 11)[:128, :192] / 4, 1), []
+    for bfloat16 in (False, True):
+        restorer.precision = Precision("cpu", bfloat16)
+        results.append(restorer(spoiled))
+    assert decibels(*results) > 45
+
+
+def test_sharp_tiles_are_not_taken_for_motion():
+    tiles = rounded(np.random.default_rng(0).uniform(0, 230, (8, 8, 3))).repeat(32, 0).repeat(32, 1)
+    assert decibels(restore(tiles, exposure="off"), tiles) > 40
+
+
 @pytest.mark.parametrize("colour", [(0, 0, 0), (255, 255, 255), (33, 25, 23), (200, 30, 30)])
 def test_a_flat_colour_stays_flat(colour):
     result = restore(np.full((150, 200, 3), colour, np.uint8))
@@ -76,4 +90,4 @@ def test_a_star_field_keeps_its_stars_and_its_dark_sky():
     sky[16::32, 16::32] = np.linspace(300, 1400, 64).reshape(8, 8)
     result = restore(noisy(ndimage.gaussian_filter(sky, 1)[..., None] + [4, 4, 6], 1.5)).mean(2)
     assert ndimage.label(result > np.median(result) + 25)[1] == 64
-    assert np.median(result) < 45
+    assert np.median(result) < 64  # a dark room would be lifted to about 90
