@@ -80,7 +80,7 @@ def library(arguments: argparse.Namespace) -> None:
 
 
 def commands(arguments: argparse.Namespace) -> None:
-    peaks = {}
+    peaks = []
 
     def command(name: str, *words: str | Path) -> tuple[str, Callable[[], None]]:
         def job() -> None:
@@ -90,7 +90,7 @@ def commands(arguments: argparse.Namespace) -> None:
             _, status, usage = os.wait4(process.pid, 0)
             if status:
                 raise SystemExit(f"{name} failed")
-            peaks[name] = usage.ru_maxrss / 2**20
+            peaks.append(usage.ru_maxrss / 2**20)
 
         return name, job
 
@@ -111,7 +111,8 @@ def commands(arguments: argparse.Namespace) -> None:
             command("one 12 MP JPEG", *restore, folder / "12.jpg"),
         ]
         interleaved(dict(jobs), arguments.rounds)
-    print("peak memory:", ", ".join(f"{name} {size:.2f} GiB" for name, size in peaks.items()))
+    # A child's figure starts at this process's own, so only the largest says anything.
+    print(f"peak memory, 12 MP: {max(peaks):.2f} GiB")
 
 
 if __name__ == "__main__":

@@ -48,6 +48,6 @@ def export(
     for name in ("torch.onnx", "onnxscript", "onnx_ir"):  # they remark on each operator that they pass over
         logging.getLogger(name).setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # torch's, about its own code
-    with console.status("Tracing the chain, which takes a minute or so"):
+    with console.status("Tracing the chain, which takes a few minutes"):
         export_onnx(load_chain(weights), output, int(sides[1]), int(sides[2]), options)
     console.print(f"saved to {output}")
