@@ -40,8 +40,15 @@ class Optimiser:
         matrices = {weight for group in self.groups for weight in group}
         others = [parameter for parameter in self.parameters if parameter not in matrices]
         self.rate = torch.zeros((), device=others[0].device)
+        # A VGPM at the identity has gradients far under the usual epsilon, and must still learn.
         self.adam = torch.optim.AdamW(
-            others, self.rate, betas=(0.9, 0.99), weight_decay=0.01, fused=True, capturable=self.rate.is_cuda
+            others,
+            self.rate,
+            betas=(0.9, 0.99),
+            eps=1e-18,
+            weight_decay=0.01,
+            fused=True,
+            capturable=self.rate.is_cuda,
         )
 
     @torch.no_grad()
