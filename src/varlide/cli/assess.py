@@ -3,11 +3,8 @@
 import dataclasses
 from json import dumps
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from varlide.cli.common import DEFAULT_MODEL, ModelFlags, console
+from varlide.cli.common import DEFAULT_MODEL, ModelFlags, Switch, console
 from varlide.errors import VarlideError
 from varlide.media.formats import find_pictures
 
@@ -16,7 +13,7 @@ def assess(
     inputs: list[Path],
     /,
     *,
-    json: Annotated[bool, Parameter(negative=())] = False,
+    json: Switch = False,
     model: ModelFlags = DEFAULT_MODEL,
 ) -> int:
     """Score pictures from 0 to 1 for visibility (1 is well lit) and blur (1 is very blurred).

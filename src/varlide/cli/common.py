@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 # Use as `options: OptionFlags = DEFAULT_OPTIONS, model: ModelFlags = DEFAULT_MODEL`.
 OptionFlags = Annotated[Options, Parameter(name="*", group=Group("Controls", sort_key=1))]
 ModelFlags = Annotated[ModelChoice, Parameter(name="*", group=Group("Model", sort_key=2))]
+Switch = Annotated[bool, Parameter(negative=())]
 DEFAULT_OPTIONS = Options()
 DEFAULT_MODEL = ModelChoice()
 

@@ -12,6 +12,7 @@ from varlide.cli.common import (
     DEFAULT_OPTIONS,
     ModelFlags,
     OptionFlags,
+    Switch,
     WrongCall,
     console,
     progress_bar,
@@ -31,7 +32,7 @@ def evaluate(
     references: Path | None = None,
     report: Annotated[Path, Parameter(alias="-o")] = Path("evaluation"),
     metrics: Annotated[tuple[Metric, ...], Parameter(consume_multiple=True)] = (),
-    json: Annotated[bool, Parameter(negative=())] = False,
+    json: Switch = False,
     options: OptionFlags = DEFAULT_OPTIONS,
     model: ModelFlags = DEFAULT_MODEL,
 ) -> None:

@@ -4,11 +4,8 @@ import logging
 import re
 import warnings
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from varlide.cli.common import DEFAULT_OPTIONS, OptionFlags, WrongCall, console
+from varlide.cli.common import DEFAULT_OPTIONS, OptionFlags, Switch, WrongCall, console
 from varlide.errors import VarlideError
 
 
@@ -18,7 +15,7 @@ def export(
     *,
     size: str = "1120x640",
     weights: Path | None = None,
-    overwrite: Annotated[bool, Parameter(negative=())] = False,
+    overwrite: Switch = False,
     options: OptionFlags = DEFAULT_OPTIONS,
 ) -> None:
     """Write the whole chain as one ONNX graph: N×3×H×W RGB in 0..1, in and out.

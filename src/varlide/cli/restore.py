@@ -16,6 +16,7 @@ from varlide.cli.common import (
     DEFAULT_OPTIONS,
     ModelFlags,
     OptionFlags,
+    Switch,
     WrongCall,
     console,
     progress_bar,
@@ -23,8 +24,6 @@ from varlide.cli.common import (
 from varlide.errors import VarlideError
 from varlide.media import formats
 from varlide.options import check_strengths
-
-Switch = Annotated[bool, Parameter(negative=())]
 
 _WRITABLE = formats.WRITABLE_PICTURES | formats.WRITABLE_VIDEOS
 

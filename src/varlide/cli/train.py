@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from varlide.cli.common import WrongCall, console, progress_bar
+from varlide.cli.common import Switch, WrongCall, console, progress_bar
 from varlide.errors import VarlideError
 from varlide.media.formats import find_pictures
 from varlide.training.settings import Training, claim_run_folder
@@ -57,7 +57,7 @@ def train(
     *,
     output: Annotated[Path, Parameter(alias="-o")] = Path("trained.safetensors"),
     weights: Path | None = None,
-    scratch: Annotated[bool, Parameter(negative=())] = False,
+    scratch: Switch = False,
     device: str | None = None,
     settings: Annotated[Training, Parameter(name="*", negative=())] = DEFAULT_TRAINING,
 ) -> None:
