@@ -7,7 +7,6 @@ from scenes import mosaic, spoil
 from varlide import Options, Restorer
 from varlide.engine.render import Renderer
 from varlide.evaluation.metrics import psnr
-from varlide.ops.tiling import assemble
 
 
 def decibels(picture: np.ndarray, reference: np.ndarray) -> float:
@@ -30,11 +29,8 @@ def seams(restorer: Restorer) -> None:
     gradient = (40 + across / 14 + lamp).clip(0, 255).astype(np.uint8)[..., None].repeat(3, 2)
     for name, scene in (("gradient with a lamp", gradient), ("photos", mosaic(2048, 1024))):
         analysis = restorer.analyse(spoil(scene), Options())
-        whole, results = analysis.toned.whole, []
-        for side in (512, 2048):
-            renderer = Renderer(restorer.chain, restorer.precision, analysis, side)
-            parts = ((tile, [renderer.render(tile, Options())]) for tile in renderer.tiles_over(whole, whole))
-            results.append(assemble(whole, parts)[0].clamp(0, 1))
+        renderers = (Renderer(restorer.chain, restorer.precision, analysis, side) for side in (512, 2048))
+        results = [renderer.render_whole(Options()) for renderer in renderers]
         step = (results[0] - results[1]).mean((0, 1, 2)).diff().abs().max() * 255
         print(f"{name}: tiled against untiled {psnr(*results).item():.1f} dB, largest step {step:.3f} levels")
 

@@ -61,21 +61,40 @@ def by_stage(restorer: Restorer, job: Callable[[], object]) -> None:
     print("stages:", ", ".join(f"{name} {seconds:.3f} s" for name, seconds in spent.items()))
 
 
+def exported(model: str, pictures: torch.Tensor) -> Callable[[], object]:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = torch.get_num_threads()
+    session = onnxruntime.InferenceSession(model, settings)
+    return lambda: session.run(None, {"picture": pictures.cpu().numpy()})
+
+
 @torch.no_grad()
 def library(arguments: argparse.Namespace) -> None:
     restorer = Restorer.load(arguments.weights)
-    if arguments.float32:
-        restorer.precision = Precision(restorer.device.type)
+    if arguments.numbers:
+        restorer.precision = Precision(restorer.device.type, arguments.numbers)
     print(restorer.precision)
     pixels = spoil(mosaic(*map(int, arguments.size.split("x"))), shake=arguments.shake)
-    jobs: dict[str, Callable[[], object]] = {"varlide": lambda: restorer(pixels)}
+    planes = torch.from_numpy(pixels).permute(2, 0, 1) / 255
+    tensor = torch.stack([planes] * (arguments.batch or 1)).contiguous().to(restorer.device)
+    jobs: dict[str, Callable[[], object]] = {
+        "varlide": lambda: restorer(tensor if arguments.batch else pixels)
+    }
+    if arguments.onnx:
+        jobs["onnxruntime"] = exported(arguments.onnx, tensor)
     if arguments.peer:
         peer = pkgutil.resolve_name(arguments.peer)
-        tensor = (torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255).contiguous().to(restorer.device)
         jobs["peer"] = lambda: peer(tensor)
     medians = interleaved(jobs, arguments.rounds)
-    if arguments.peer:
-        print(f"varlide is {medians['peer'] / medians['varlide']:.1f} times as fast")
+    theirs = medians.pop("peer", None)
+    for name, ours in medians.items():
+        print(
+            f"{name}: {len(tensor) / ours:.2f} frames/s",
+            f"{theirs / ours:.1f} times the peer's" if theirs else "",
+        )
     by_stage(restorer, jobs["varlide"])
 
 
@@ -122,7 +141,9 @@ if __name__ == "__main__":
     parser.add_argument("--size", default="1120x640")
     parser.add_argument("--shake", type=float, default=15, help="pixels; long shakes cost coarser levels")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--float32", action="store_true")
+    parser.add_argument("--numbers", choices=("float32", "bfloat16", "int8"))
+    parser.add_argument("--batch", type=int, help="pass this many frames at once, as a tensor on the device")
+    parser.add_argument("--onnx", help="also time this file from `varlide export`")
     parser.add_argument("--cli", action="store_true")
     given = parser.parse_args()
     keep_freed_memory()

@@ -12,7 +12,6 @@ from varlide.engine.source import Source
 from varlide.errors import import_extra
 from varlide.models.chain import Chain
 from varlide.models.precision import Precision
-from varlide.ops.tiling import assemble
 from varlide.options import Options
 
 
@@ -24,10 +23,7 @@ class WholeChain(nn.Module):
     def forward(self, picture: Tensor) -> Tensor:
         source, precision = Source.of_tensor(picture.clamp(0, 1)), Precision()
         analysis = analyse(self.chain, self.chain.student, precision, source, self.options.exposure)
-        renderer = Renderer(self.chain, precision, analysis)
-        grid = renderer.tiles_over(source.whole, source.whole)
-        parts = ((tile, [renderer.render(tile, self.options)]) for tile in grid)
-        return assemble(source.whole, parts)[0].clamp(0, 1)
+        return Renderer(self.chain, precision, analysis).render_whole(self.options)
 
 
 def export_onnx(chain: Chain, path: Path, width: int, height: int, options: Options) -> None:

@@ -11,6 +11,18 @@ AnyImage = TypeVar("AnyImage", np.ndarray, Image.Image, torch.Tensor)
 Change = Callable[[np.ndarray], np.ndarray]
 
 
+def check_range(lowest: float, highest: float) -> None:
+    # Resampling overshoots a little. Anything further out is on another scale, or is not a number.
+    if not -0.25 <= lowest <= highest <= 1.5:
+        raise ValueError(f"floating-point pixels must lie in 0..1, not in {lowest}..{highest}")
+
+
+def is_rgb_batch(image: Any) -> bool:
+    """Whether this is a floating-point tensor, N×3×H×W and not empty."""
+    floating = isinstance(image, torch.Tensor) and image.is_floating_point()
+    return floating and image.dim() == 4 and image.shape[1] == 3 and image.numel() > 0
+
+
 def checked(pixels: np.ndarray) -> np.ndarray:
     """The same pixels as H×W×C in the machine's byte order, or an error that says what is wrong."""
     if pixels.ndim == 2:
@@ -19,9 +31,8 @@ def checked(pixels: np.ndarray) -> np.ndarray:
         raise ValueError(f"expected H×W or H×W×C pixels with 1 to 4 channels, not the shape {pixels.shape}")
     if pixels.dtype.kind != "f" and pixels.dtype.name not in ("uint8", "uint16"):
         raise ValueError(f"expected uint8, uint16 or floating-point pixels, not {pixels.dtype}")
-    # Resampling overshoots a little. Anything further out is on another scale, or is not a number.
-    if pixels.dtype.kind == "f" and not -0.25 <= pixels.min() <= pixels.max() <= 1.5:
-        raise ValueError(f"floating-point pixels must lie in 0..1, not in {pixels.min()}..{pixels.max()}")
+    if pixels.dtype.kind == "f":
+        check_range(pixels.min(), pixels.max())
     return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
 
 

@@ -31,6 +31,9 @@ class Options:
                 raise ValueError(f"{name} must be from 0 to 1, not {strength!r}")
 
 
+UNCHANGED = Options("off", 0, 0)
+
+
 @dataclass(frozen=True)
 class ModelChoice:
     """Which model runs, and where. The fields are the arguments of `Restorer.load`."""

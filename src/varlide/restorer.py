@@ -9,16 +9,20 @@ import numpy as np
 import torch
 
 from varlide.engine.analysis import Analysis, Assessor, analyse, view_of
-from varlide.engine.render import BlendingRenderer, Layers, Renderer
+from varlide.engine.blending import BlendingRenderer
+from varlide.engine.render import Layers, Renderer
 from varlide.engine.source import Source, store
 from varlide.errors import VarlideError
-from varlide.images import AnyImage, change_image, checked
+from varlide.images import AnyImage, change_image, check_range, checked, is_rgb_batch
 from varlide.models.assessor import Scores
 from varlide.models.chain import Chain
 from varlide.models.precision import Precision
 from varlide.models.weights import load_chain
 from varlide.ops.tiling import Box
-from varlide.options import Backbone, Exposure, ModelChoice, Options, check_strengths
+from varlide.options import UNCHANGED, Backbone, Exposure, ModelChoice, Options, check_strengths
+
+BATCH_PIXELS = 12_000_000
+"""The most that go through a GPU at once."""
 
 
 def pick_device(name: str | torch.device | None) -> torch.device:
@@ -71,7 +75,22 @@ class Restorer:
         The result has the same kind, size and dtype. Floating-point pixels run from 0 to 1.
         """
         options = Options(exposure, denoise, deblur)
+        if self.device.type == "cuda" and self.chain.backbone_name == "compact" and is_rgb_batch(image):
+            return self._restore_batch(image, options)
         return change_image(image, lambda pixels: self.render(pixels, self.analyse(pixels, options), options))
+
+    @torch.no_grad()
+    def _restore_batch(self, pictures: torch.Tensor, options: Options) -> torch.Tensor:
+        """Many pictures in each pass: one alone leaves a GPU waiting for its kernels to be launched."""
+        check_range(*(bound.item() for bound in pictures.aminmax()))
+        if options == UNCHANGED:
+            return pictures.clone()
+        results = []
+        for part in pictures.split(max(1, BATCH_PIXELS // pictures[0, 0].numel())):
+            source = Source.of_tensor(part.to(self.device, torch.float32).clamp(0, 1))
+            analysis = analyse(self.chain, self.assessor, self.precision, source, options.exposure)
+            results.append(Renderer(self.chain, self.precision, analysis).render_whole(options).to(pictures))
+        return torch.cat(results)
 
     @torch.no_grad()
     def assess(self, pixels: np.ndarray) -> Scores:
@@ -110,7 +129,7 @@ class Restorer:
         if box.empty or box & whole != box:
             raise ValueError(f"the region {region} does not lie in a picture of {whole.width}×{whole.height}")
         result = pixels[box.slices].copy()
-        if options == Options("off", 0, 0):
+        if options == UNCHANGED:
             return result
         kind = BlendingRenderer if self.chain.backbone_name == "varsr" else Renderer
         renderer = kind(self.chain, self.precision, analysis)

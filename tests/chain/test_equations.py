@@ -7,13 +7,14 @@ from hypothesis import strategies as st
 from tiny import CPU, photos, planes
 
 from varlide.evaluation.metrics import psnr
+from varlide.models.precision import Precision
 from varlide.models.streaks import TAPS, tap_grid
 from varlide.models.vgpm import Vgpm
 from varlide.models.vicm import Vicm, overview_of
-from varlide.ops import deconvolution, fourier, rope, winograd
+from varlide.ops import deconvolution, fourier, int8, rope
 from varlide.ops.curves import STEPS, iterate, solve_trim, trim
 from varlide.ops.phase import phase_change, turn
-from varlide.ops.tiling import Box, by_tiles, from_windows, tiles, to_windows
+from varlide.ops.tiling import Box, by_tiles, double, from_windows, tiles, to_windows
 from varlide.ops.tone import apply_tone, ramp
 from varlide.training import losses
 
@@ -166,12 +167,24 @@ def test_tiles_cover_each_pixel_once(width, height):
     assert torch.equal(by_tiles(whole, 100, lambda box: [box.enlarged(2).cut(picture)])[0], picture)
 
 
+@pytest.mark.skipif(Precision.without_bfloat16().numbers != "int8", reason="needs AVX2")
 @quick
 @given(seeds, st.integers(1, 40), st.integers(1, 40))
-def test_winograd_equals_the_convolution(seed, rows, columns):
-    features, weight, bias = rand(seed, 1, 32, 4 * rows, 4 * columns), rand(1, 5, 32, 3, 3) - 0.5, rand(2, 5)
+def test_int8_is_exact_on_whole_numbers_even_the_largest(seed, rows, columns):
+    features = (rand(seed, 1, 32, rows, columns) * 600 - 100).clamp(-54, 200).round()
+    features[0, :2, 0, 0] = torch.tensor([-54, 200])
+    weight, bias = (rand(1, 5, 32, 3, 3) * 300 - 100).clamp(-64, 64).round(), rand(2, 5)
     expected = torch.nn.functional.conv2d(features, weight, bias, padding=1)
-    torch.testing.assert_close(winograd.convolve(features, weight, bias), expected, atol=2e-4, rtol=0)
+    torch.testing.assert_close(int8.convolve(features, weight, bias), expected, atol=1, rtol=0)
+    torch.testing.assert_close(int8.convolve(0 * features, weight, bias)[0, :, 0, 0], bias)
+
+
+@quick
+@given(seeds, st.integers(1, 9), st.integers(1, 9))
+def test_doubling_is_bicubic(seed, rows, columns):
+    picture = rand(seed, 2, 3, rows, columns)
+    expected = torch.nn.functional.interpolate(picture, scale_factor=2, mode="bicubic")
+    torch.testing.assert_close(double(picture), expected)
 
 
 def test_windows_come_back_as_they_were():

@@ -8,9 +8,10 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
-from tiny import CPU, photos, tiny_chain
+from tiny import CPU, photos, planes, tiny_chain
 
 from varlide import Options, Restorer, VarlideError
+from varlide.models.precision import Precision
 from varlide.models.weights import SHIPPED, load_chain, save_chain
 
 
@@ -87,6 +88,17 @@ def test_a_region_is_the_same_part_of_the_whole(restorer):
     for given in (None, kept):
         region = restorer.render(pixels, analysis, options, (700, 9, 300, 40), kept=given)
         assert np.array_equal(region, whole[9:49, 700:1000])
+
+
+def test_a_batch_in_one_pass_equals_its_pictures_one_by_one(restorer, monkeypatch):
+    """A GPU takes this path."""
+    monkeypatch.setattr(restorer, "precision", Precision())
+    monkeypatch.setattr("varlide.restorer.BATCH_PIXELS", 2 * 70 * 90)
+    batch = torch.cat([planes(photo[:70, :90] // 5) for photo in photos()]).double()
+    together = restorer._restore_batch(batch, Options(0.3, denoise=0.5))
+    torch.testing.assert_close(together, restorer(batch, exposure=0.3, denoise=0.5), atol=1e-4, rtol=0)
+    with pytest.raises(ValueError, match=r"0\.\.1"):
+        restorer._restore_batch(255 * batch, Options())
 
 
 def test_threads_get_what_one_call_gets(restorer):

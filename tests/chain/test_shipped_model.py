@@ -57,12 +57,14 @@ def test_a_shake_too_long_for_the_finest_level_is_removed():
     assert decibels(restore(spoiled), large) > decibels(spoiled, large) + 1.5
 
 
-def test_bfloat16_agrees_with_float32():
+@pytest.mark.parametrize("fast", [Precision("cpu", "bfloat16"), Precision.without_bfloat16()])
+def test_each_number_format_agrees_with_float32(fast):
     restorer, spoiled, results = Restorer.load(device="cpu"), noisy(shaken(PHOTO, 11)[:128, :192] / 4, 1), []
-    for bfloat16 in (False, True):
-        restorer.precision = Precision("cpu", bfloat16)
+    for precision in (Precision(), fast):
+        restorer.precision = precision
         results.append(restorer(spoiled))
     assert decibels(*results) > 45
+    assert np.array_equal(*results) == (fast.numbers == "float32")
 
 
 def test_sharp_tiles_are_not_taken_for_motion():

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from varlide.engine.source import Source
 from varlide.models.assessor import VIEW, Scores
-from varlide.models.blur import CONTEXT, BlurEstimator, BlurField
+from varlide.models.blur import BELIEF_CONTEXT, FILTER_CONTEXT, BlurEstimator, BlurField
 from varlide.models.chain import Chain
 from varlide.models.precision import Precision
 from varlide.models.vicm import overview_of
@@ -34,7 +34,8 @@ class Level(NamedTuple):
     """The toned picture at one size. Each level is half as large as the one before."""
 
     source: Source
-    blur: BlurField
+    blur: Callable[[], BlurField]
+    """Deconvolved at the first call, which a level with no say never gets."""
     say: Tensor
     """N×1×rows×columns: how far each cell overrules the finer level."""
 
@@ -60,15 +61,13 @@ def _halved(source: Source) -> Tensor:
     return by_tiles(source.whole.shrunk(2), PIECE // 2, piece)[0]
 
 
-def _view(source: Source, half: Tensor) -> Tensor:
-    small = source.whole.width * source.whole.height <= PIECE**2
-    picture = source.read(source.whole) if small else half
+def view_of(source: Source, half: Tensor | None = None) -> Tensor:
+    """The picture as an assessor sees it. `half` saves halving a large one again."""
+    if source.whole.width * source.whole.height <= PIECE**2:
+        picture = source.read(source.whole)
+    else:
+        picture = _halved(source) if half is None else half
     return functional.interpolate(picture, (VIEW, VIEW), mode="bilinear", antialias=True)
-
-
-def view_of(source: Source) -> Tensor:
-    """The picture as an assessor sees it."""
-    return _view(source, _halved(source))
 
 
 def _toned(source: Source, tone: Tone) -> Source:
@@ -78,15 +77,23 @@ def _toned(source: Source, tone: Tone) -> Source:
 def _level(estimator: BlurEstimator, precision: Precision, source: Source, half: Tensor) -> Level:
     cells = Box.of(half).shrunk(CELL)
 
-    def piece(box: Box) -> list[Tensor]:
-        around = box.grown(CONTEXT) & cells
-        field, logits = estimator(pad_to_multiple(around.enlarged(CELL).cut(half), CELL), precision)
-        inner = box.within(around)
-        return [*field.cut(inner), inner.cut(estimator.share_longer(logits, LONG_MOTION))]
+    def pixels(box: Box) -> Tensor:
+        return pad_to_multiple(box.enlarged(CELL).cut(half), CELL)
 
-    *field, long = by_tiles(cells, PIECE // CELL, piece)
+    def believe(box: Box) -> list[Tensor]:
+        around = box.grown(BELIEF_CONTEXT) & cells
+        return [box.within(around).cut(part) for part in estimator.believe(pixels(around), precision)]
+
+    def deconvolve(box: Box) -> list[Tensor]:
+        around = box.grown(FILTER_CONTEXT) & cells
+        field = estimator.deconvolve(pixels(around), around.cut(embedding), around.cut(logits), precision)
+        return list(field.cut(box.within(around)))
+
+    embedding, logits = by_tiles(cells, PIECE // CELL, believe)
+    long = estimator.share_longer(logits, LONG_MOTION)
     agreed = functional.avg_pool2d(functional.pad(long, (1, 1, 1, 1), mode="replicate"), 3, stride=1)
-    return Level(source, BlurField(*field), ((agreed - 0.4) / 0.3).clamp(0, 1))
+    field = cache(lambda: BlurField(*by_tiles(cells, PIECE // CELL, deconvolve)))
+    return Level(source, field, ((agreed - 0.4) / 0.3).clamp(0, 1))
 
 
 def _pyramid(estimator: BlurEstimator, precision: Precision, toned: Source, half: Source) -> list[Level]:
@@ -113,7 +120,7 @@ def analyse(
     inertia: float = 0.0,
 ) -> Analysis:
     half = _halved(source)
-    view = _view(source, half)
+    view = view_of(source, half)
     scores = assessor(view)
     tone = chain.vicm(overview_of(view), scores[:, 0]).tone
     if exposure == "off":

@@ -12,7 +12,7 @@ from varlide.models.chain import Chain
 from varlide.models.precision import Precision
 from varlide.ops.deconvolution import CELL
 from varlide.ops.edges import smear
-from varlide.ops.tiling import Box, assemble, halve, pad_to_multiple, tiles
+from varlide.ops.tiling import Box, assemble, double, halve, pad_to_multiple, tiles
 from varlide.options import Options
 
 UNIT = 2 * CELL
@@ -50,6 +50,11 @@ class Renderer:
         toned, denoised, sharp = layers
         return _finite(toned.lerp(denoised, options.denoise).add(sharp - denoised, alpha=options.deblur))
 
+    def render_whole(self, options: Options) -> Tensor:
+        whole = self.analysis.toned.whole
+        parts = ((tile, [self.render(tile, options)]) for tile in self.tiles_over(whole, whole))
+        return assemble(whole, parts)[0].clamp(0, 1)
+
     def _layers(self, tile: Box) -> Layers:
         around, layers = self._restore(0, tile)
         sharp, _ = self.chain.vgpm(layers.sharp, self.analysis.score_table[:, 1])
@@ -63,7 +68,7 @@ class Renderer:
         cells = inside.shrunk(UNIT)
         toned = pad_to_multiple(level.source.read(inside), UNIT)
         with self.precision.fast():
-            restored = self.chain.backbone(toned, level.blur.cut(cells))
+            restored = self.chain.backbone(toned, level.blur().cut(cells))
         sharp = self._overrule(index + 1, cells, restored.sharp)
         doubt = smear(toned, restored.denoised)
         return cells.enlarged(UNIT), Layers(
@@ -86,44 +91,13 @@ class Renderer:
         )
         coarse = pad_to_multiple(assemble(region, parts)[0], CELL)
         change = (coarse - halve(sharp)) * functional.interpolate(say, coarse.shape[2:], mode="bilinear")
-        return sharp + functional.interpolate(change, scale_factor=2, mode="bicubic")
+        return sharp + double(change)
 
     def _coarse(self, index: int, tile: Box) -> Tensor:
         if (index, tile) not in self.coarse_tiles:
             around, layers = self._restore(index, tile)
             self.coarse_tiles[index, tile] = tile.within(around).cut(layers.sharp)
         return self.coarse_tiles[index, tile]
-
-
-class BlendingRenderer(Renderer):
-    """For VARSR: one level and no blur field. Its tiles invent different detail, so they are cross-faded."""
-
-    def __init__(self, chain: Chain, precision: Precision, analysis: Analysis, tile: int = TILE) -> None:
-        super().__init__(chain, precision, analysis, tile)
-        self.generated: dict[Box, Tensor] = {}
-
-    def _restore(self, index: int, tile: Box) -> tuple[Box, Layers]:
-        source = self.analysis.toned
-        inside = tile.grown(MARGIN) & source.whole
-        toned = source.read(inside)
-        total, weights = torch.zeros_like(toned), torch.zeros_like(toned[0, 0])
-        for neighbour in self.tiles_over(inside, source.whole):
-            box = neighbour.grown(MARGIN) & source.whole
-            if box not in self.generated:
-                picture = source.read(box)
-                with self.precision.fast():
-                    self.generated[box] = self.chain.backbone(picture, None).sharp
-            theirs, ours = (box & inside).within(box), (box & inside).within(inside)
-            weight = theirs.cut(_tent(box.height)[:, None] * _tent(box.width)).to(toned.device)
-            ours.cut(total).add_(weight * theirs.cut(self.generated[box]))
-            ours.cut(weights).add_(weight)
-        sharp = pad_to_multiple(total / weights, UNIT)
-        return inside.shrunk(UNIT).enlarged(UNIT), Layers(pad_to_multiple(toned, UNIT), sharp, sharp)
-
-
-def _tent(length: int) -> Tensor:
-    rising = torch.arange(length) + 0.5
-    return torch.minimum(rising, rising.flip(0))
 
 
 def _finite(picture: Tensor) -> Tensor:
@@ -135,7 +109,7 @@ def _finite(picture: Tensor) -> Tensor:
 def _check_drift(toned: Tensor, sharp: Tensor) -> None:
     if torch.compiler.is_exporting():
         return
-    drift = functional.avg_pool2d(sharp - toned, UNIT).abs().mean()
-    overshoot = (sharp - sharp.clamp(0, 1)).abs().mean()
-    if drift + overshoot > MOST_DRIFT:
+    drift = functional.avg_pool2d(sharp - toned, UNIT).abs().mean((1, 2, 3))
+    overshoot = sharp.clamp(0, 1).sub_(sharp).abs_().mean((1, 2, 3))
+    if (drift + overshoot).max() > MOST_DRIFT:
         raise VarlideError("the result blew up; the weights or the device are at fault")

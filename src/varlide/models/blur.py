@@ -23,8 +23,10 @@ from varlide.ops.deconvolution import (
 from varlide.ops.fourier import frequencies
 from varlide.ops.tiling import Box
 
-CONTEXT = 4
+BELIEF_CONTEXT = 4
 """How many cells away a pixel can change a cell's estimate."""
+FILTER_CONTEXT = 2
+"""And its deconvolution, given the estimates."""
 
 TOE = 0.4
 LAGS = (REACH + SKIRT + 1, 2 * REACH + SKIRT + 1)
@@ -89,7 +91,7 @@ class BlurEstimator(nn.Module):
         embedding = cells * (cells.float().square().mean(1, keepdim=True) + 1e-6).rsqrt()
         middle = middle + self.spread(embedding.permute(0, 2, 3, 1).flatten(0, 2))
         logits = self.vote((fine + self.up(middle)).relu_())[:, 0, SKIRT:, :-SKIRT]
-        return embedding, 3 * logits.flatten(1).unflatten(0, grid).float()
+        return embedding, 3 * logits.flatten(1).unflatten(0, grid).permute(0, 3, 1, 2).float()
 
     def _filter(self, half: Tensor, mean: Tensor, mean_square: Tensor, embedding: Tensor) -> Tensor:
         down, across = frequencies(WINDOW, WINDOW, half.device)
@@ -106,13 +108,14 @@ class BlurEstimator(nn.Module):
         return (added / (2 * torch.cat([lifted, luma(lifted)], dim=1))).clamp(-1, 1)
 
     def believe(self, half: Tensor, precision: Precision) -> tuple[Tensor, Tensor]:
-        """Each cell's embedding, and the logits of its belief: N×rows×columns×candidates."""
+        """Each cell's embedding, and the logits of its belief: N×candidates×rows×columns."""
         with torch.no_grad():
             evidence = blur_evidence(luma(half))
         with precision.fast():
             return self._weigh(evidence)
 
     def deconvolve(self, half: Tensor, embedding: Tensor, logits: Tensor, precision: Precision) -> BlurField:
+        logits = logits.permute(0, 2, 3, 1)
         # Far tails would otherwise reach the subnormal numbers that stall a CPU.
         belief = logits.clamp(min=logits.detach().amax(-1, keepdim=True) - 25).softmax(-1)
         with precision.fast():
@@ -128,4 +131,4 @@ class BlurEstimator(nn.Module):
 
     def share_longer(self, logits: Tensor, length: float) -> Tensor:
         """N×1×rows×columns: the belief that a cell's motion exceeds `length` pixels."""
-        return (logits.softmax(-1) @ (self.axes.norm(dim=1) > length).float())[:, None]
+        return (logits.permute(0, 2, 3, 1).softmax(-1) @ (self.axes.norm(dim=1) > length).float())[:, None]

@@ -49,7 +49,7 @@ class Compact(nn.Module):
             [conv(16, widths[0]), *(nn.Conv2d(fine, coarse, 2, 2) for fine, coarse in pairwise(widths))]
         )
         self.encoders = nn.ModuleList(
-            stack(size, depth, gated=level > 1)
+            stack(size, depth, gated=level > 1, roundable=True)
             for level, (size, depth) in enumerate(zip(widths, config.encoder_depths, strict=True))
         )
         self.read_blur = nn.Conv2d(config.blur_width, widths[2], 1)
@@ -63,15 +63,16 @@ class Compact(nn.Module):
         )
         self.from_latent = nn.Linear(channels, widths[3])
         self.from_hidden = nn.Linear(width, widths[3])
+        # Rounding errors in the last level would show as a faint grain.
         self.decoders = nn.ModuleList(
-            stack(size, depth, gated=level > 0)
+            stack(size, depth, gated=level > 0, roundable=level > 0)
             for level, (size, depth) in enumerate(zip(widths, config.decoder_depths, strict=True))
         )
         self.ups = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, 2) for fine, coarse in pairwise(widths))
         self.head = silent(conv(widths[0], 24))
 
     def _encode(self, picture: Tensor, blur: BlurField, taps: Tensor) -> list[Tensor]:
-        views = torch.cat([functional.pixel_unshuffle(4 * picture - 2, 2), 4 * blur.correction], dim=1)
+        views = torch.cat([functional.pixel_unshuffle(picture - 0.5, 2), blur.correction], dim=1).mul_(4)
         features, levels = views.contiguous(memory_format=torch.channels_last), []
         for level, (down, encoder) in enumerate(zip(self.downs, self.encoders, strict=True)):
             features = down(features)
@@ -103,7 +104,7 @@ class Compact(nn.Module):
         merged = self.from_latent(latent) + self.from_hidden(hidden)
         features = self.decoders[3](Box.of(coarsest).cut(from_windows(merged, *grid.shape[2:])))
         for level in (2, 1, 0):
-            features = self.ups[level](features) + skips[level]
+            features = self.ups[level](features).add_(skips.pop())
             features = self.decoders[level](self.along_up(features, taps) if level == 1 else features)
         changes = functional.pixel_shuffle(self.head(features), 2).contiguous()
         denoised = torch.add(picture, changes[:, :3], alpha=0.25)

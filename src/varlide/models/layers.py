@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from varlide.ops import winograd
+from varlide.models.precision import int8_wanted
+from varlide.ops import int8
 
 # With no normalisation, which is slow on a CPU, small branches keep deep stacks stable.
 BRANCH = 0.3
@@ -14,27 +15,17 @@ BRANCH = 0.3
 Layer = TypeVar("Layer", bound=nn.Module)
 
 
-class _Conv(nn.Conv2d):
+class _Roundable(nn.Conv2d):
+    """A 3×3 convolution that may run in int8."""
+
     def forward(self, features: Tensor) -> Tensor:
-        # Measured: Winograd saves a third on wide float32 layers with AVX2, and loses on narrow ones.
-        if (
-            self.in_channels >= 128
-            and self.stride == (1, 1)
-            and features.is_cpu
-            and not (
-                torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling()
-            )
-            and torch.backends.cpu.get_cpu_capability() == "AVX2"
-            and len(features) == 1
-            and features.shape[2] % 4 == features.shape[3] % 4 == 0
-        ):
-            assert self.bias is not None
-            return winograd.convolve(features, self.weight, self.bias)
+        if self.bias is not None and int8_wanted():
+            return int8.convolve(features, self.weight, self.bias)
         return super().forward(features)
 
 
 def conv(inputs: int, outputs: int, stride: int = 1) -> nn.Conv2d:
-    return _Conv(inputs, outputs, 3, stride, padding=1)
+    return nn.Conv2d(inputs, outputs, 3, stride, padding=1)
 
 
 def silent(layer: Layer) -> Layer:
@@ -48,11 +39,12 @@ def silent(layer: Layer) -> Layer:
 class Residual(nn.Module):
     """Two dense 3×3 convolutions. A gate lets the block switch filters by place, as deblurring needs."""
 
-    def __init__(self, width: int, gated: bool = False) -> None:
+    def __init__(self, width: int, gated: bool = False, roundable: bool = False) -> None:
         super().__init__()
-        self.first = conv(width, width)
+        kind = _Roundable if roundable else nn.Conv2d
+        self.first = kind(width, width, 3, padding=1)
         self.gate = nn.Conv2d(width, width, 1) if gated else None
-        self.second = conv(width, width)
+        self.second = kind(width, width, 3, padding=1)
         nn.init.kaiming_normal_(self.first.weight)
 
     def forward(self, features: Tensor) -> Tensor:
@@ -61,8 +53,8 @@ class Residual(nn.Module):
         return torch.add(features, self.second(hidden), alpha=BRANCH)
 
 
-def stack(width: int, depth: int, gated: bool = False) -> nn.Sequential:
-    return nn.Sequential(*(Residual(width, gated) for _ in range(depth)))
+def stack(width: int, depth: int, gated: bool, roundable: bool) -> nn.Sequential:
+    return nn.Sequential(*(Residual(width, gated, roundable) for _ in range(depth)))
 
 
 class MapEstimator(nn.Module):

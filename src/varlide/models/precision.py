@@ -1,23 +1,52 @@
 """Which number format the heavy networks run in. Curves and Fourier transforms stay in float32."""
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
+
+_in_int8 = ContextVar("in_int8", default=False)
 
 
 @dataclass(frozen=True)
 class Precision:
     device_type: str = "cpu"
-    bfloat16: bool = False
+    numbers: Literal["float32", "bfloat16", "int8"] = "float32"
+    """int8 is for the wide convolutions alone, and only where no gradient is wanted."""
 
     @staticmethod
     def best_for(device: torch.device) -> "Precision":
         """bfloat16 where the hardware multiplies in it; emulated, it is slower than float32."""
         if device.type == "cuda":
-            return Precision("cuda", torch.cuda.get_device_capability(device)[0] >= 8)
-        return Precision(
-            "cpu", device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
-        )
+            return Precision(
+                "cuda", "bfloat16" if torch.cuda.get_device_capability(device)[0] >= 8 else "float32"
+            )
+        if torch.cpu.get_capabilities().get("avx512_bf16"):
+            return Precision("cpu", "bfloat16")
+        return Precision.without_bfloat16()
 
-    def fast(self) -> torch.autocast:
-        return torch.autocast(self.device_type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False)
+    @staticmethod
+    def without_bfloat16() -> "Precision":
+        return Precision("cpu", "int8" if torch.cpu.get_capabilities().get("avx2") else "float32")
+
+    def fast(self) -> AbstractContextManager[object]:
+        if self.numbers == "int8":
+            return _int8()
+        enabled = self.numbers == "bfloat16"
+        return torch.autocast(self.device_type, torch.bfloat16, enabled=enabled, cache_enabled=False)
+
+
+@contextmanager
+def _int8() -> Iterator[None]:
+    token = _in_int8.set(True)
+    try:
+        yield
+    finally:
+        _in_int8.reset(token)
+
+
+def int8_wanted() -> bool:
+    return not torch.is_grad_enabled() and not torch.compiler.is_compiling() and _in_int8.get()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from varlide.models.attention import Block, Cache, modulate
+from varlide.models.attention import ALL, Block, Cache, modulate
 from varlide.models.quantiser import Quantiser, QuantiserConfig
 from varlide.ops.rope import frequency_rotation, fuse, spatial_rotation
 
@@ -81,11 +81,19 @@ class Transformer(nn.Module):
         return tokens, fuse(frequency_rotation(shrunk), self._spatial(self.sides[scale]), self.mix)
 
     def _attend(
-        self, tokens: Tensor, rotation: Tensor, start: Tensor, caches: list[Cache], mask: Tensor | None = None
+        self,
+        tokens: Tensor,
+        rotation: Tensor,
+        start: Tensor,
+        caches: list[Cache],
+        mask: Tensor | None = None,
+        wanted: slice = ALL,
     ) -> Tensor:
         condition = functional.silu(start)
         for block, cache in zip(self.blocks, caches, strict=True):
-            tokens = block(tokens, condition, rotation, cache, mask)
+            tokens = block(
+                tokens, condition, rotation, cache, mask, wanted if block is self.blocks[-1] else ALL
+            )
         return tokens
 
     def _logits(self, hidden: Tensor, start: Tensor) -> Tensor:
@@ -101,7 +109,7 @@ class Transformer(nn.Module):
             level = (
                 self._level(scale, sums[-1], prefix, quantiser) if sums else self._first_level(prefix, start)
             )
-            hidden = self._attend(*level, start, caches)[:, -side * side :]
+            hidden = self._attend(*level, start, caches, wanted=slice(-side * side, None))
             logits.append(self._logits(hidden, start))
             added = quantiser.contribution(choose(logits[-1], scale), scale).float()
             sums.append(sums[-1] + added if sums else added)

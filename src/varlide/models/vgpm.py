@@ -13,6 +13,8 @@ from varlide.ops.phase import phase_change, turn
 VIEW = 64
 # A constant F of 0.05 already ruins a picture, and an untrained sigmoid would give 0.5.
 START = -9.0
+IDLE = 1e-6
+"""Steps this small cannot move a pixel by one 16-bit level, and are left out."""
 
 
 class Vgpm(nn.Module):
@@ -25,14 +27,17 @@ class Vgpm(nn.Module):
         """The picture (of even width) with its phase changed, and that change in radians."""
         real, imaginary = rfft2(luma(picture))
         with torch.no_grad():
-            phase = torch.atan2(imaginary, real + 1e-12)
+            phase = torch.atan2(imaginary.contiguous(), real + 1e-12)
             area = picture.shape[2] * picture.shape[3]
             power = torch.addcmul(real * real, imaginary, imaginary) / area
             bins = torch.cat([(power + 1e-8).log() / 4 + 2, phase / torch.pi, phase.abs() - 1.5], dim=1)
             view = functional.interpolate(bins, (VIEW, VIEW), mode="bilinear")
         score = 4 * blur[:, None] - 2
         _, maps = self.estimator(view, score)
-        maps = functional.interpolate((maps + START).sigmoid(), phase.shape[2:], mode="bilinear")
+        maps = (maps + START).sigmoid()
+        if not maps.requires_grad and not torch.compiler.is_compiling() and maps.is_cpu and maps.max() < IDLE:
+            return picture, torch.zeros_like(phase)
+        maps = functional.interpolate(maps, phase.shape[2:], mode="bilinear")
         change = phase_change(phase, maps[:, :, None], STEPS * self.theta(score)[:, 0].sigmoid())
         new_real, new_imaginary = turn(real, imaginary, change)
         return picture + irfft2(new_real - real, new_imaginary - imaginary), change

@@ -111,7 +111,7 @@ class VlmAssessor:
 
 def _load(name: str, device: torch.device) -> tuple[Any, Any]:
     transformers = import_extra("transformers", "vlm")
-    dtype = torch.bfloat16 if Precision.best_for(device).bfloat16 else torch.float32
+    dtype = torch.bfloat16 if Precision.best_for(device).numbers == "bfloat16" else torch.float32
 
     def load(offline: bool) -> tuple[Any, Any]:
         source = {"local_files_only": offline, "trust_remote_code": False}

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterable
+from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -104,6 +106,17 @@ def pad_to_multiple(picture: Tensor, unit: int) -> Tensor:
 
 def halve(picture: Tensor) -> Tensor:
     return functional.avg_pool2d(pad_to_multiple(picture, 2), 2)
+
+
+def double(picture: Tensor) -> Tensor:
+    """Bicubic enlargement, written out: onnxruntime's own takes ten times as long."""
+    taps = (-0.03515625, 0.26171875, 0.87890625, -0.10546875)
+    picture = functional.pad(picture, (2, 2, 2, 2), mode="replicate")
+    for axis in (3, 2):
+        shifted = [picture.narrow(axis, start, picture.shape[axis] - 4) for start in range(5)]
+        phases = [reduce(torch.add, map(torch.mul, nearby, taps)) for nearby in (shifted[:4], shifted[:0:-1])]
+        picture = torch.stack(phases, axis + 1).flatten(axis, axis + 1)
+    return picture
 
 
 def to_windows(features: Tensor, side: int) -> Tensor:

@@ -46,7 +46,7 @@ def degrade(photos: Tensor) -> Degraded:
     dice = Dice.like(photos)
     photos, enlarged = _enlarge_some(photos)
     response = Response.draw(dice)
-    scene = light_scene(photos, response, night_share=0.2)
+    scene = light_scene(photos, response, night_share=0.2).light
     spoiled = dice.chance(0.93)
 
     # Blur made after a camera's curve, as in video, adds up in a less linear space.
@@ -67,7 +67,8 @@ def darken(overviews: Tensor) -> tuple[Tensor, Tensor]:
     """Dark and bright versions of whole photos at a small size, where blur and most noise average out."""
     dice = Dice.like(overviews)
     response = Response.draw(dice)
-    scene = light_scene(overviews, response, night_share=0.22, scale=0.3)
-    bright = response.encode(scene)
-    dark = Darkening.draw(bright, share=0.78).apply(scene, response)
+    light, open_sky = light_scene(overviews, response, night_share=0.2, scale=0.3)
+    bright = response.encode(light)
+    # A dark sky is no fault of the camera's.
+    dark = Darkening.draw(bright, share=0.74 * ~open_sky).apply(light, response)
     return add_noise(dark, dice.chance(0.7), strength=0.2), bright

@@ -38,6 +38,12 @@ class Response(NamedTuple):
         return (rolled / (1 + self.shoulder * (1 - rolled))).clamp(min=0)
 
 
+def _cast(dice: Dice) -> Tensor:
+    """Log gains on red, green and blue. Most lamps are warm, and an unbalanced sensor is green."""
+    warmth = 0.12 + dice.normal(0.4) * dice.log_uniform(0.5, 1.6)
+    return torch.cat([0.8 * warmth, 0.15 + dice.normal(0.2), -1.2 * warmth], dim=1)
+
+
 class Darkening(NamedTuple):
     """Either less light reaches the sensor, or the picture is dimmed with its hues and lamps spared."""
 
@@ -53,15 +59,15 @@ class Darkening(NamedTuple):
         dice, size = Dice.like(bright), bright.shape[-1]
         # A scene that is dim already has less room to fall before nothing is left of it.
         room = (bright.mean((1, 2, 3), keepdim=True) / 0.35).clamp(0.2, 1)
-        dark, on_sensor = dice.chance(share), dice.chance(0.55)
+        dark, on_sensor = dice.chance(share), dice.chance(0.5)
         on_sensor, afterwards = dark & on_sensor, dark & ~on_sensor
         depth = dice.uniform() ** 0.65 * room
         # White balance and the black point drift only in deep darkness.
-        cast = dice.normal(0.25, channels=3) * dice.chance(0.7) * depth.square()
+        cast = _cast(dice) * dice.chance(0.85) * depth.square()
         exposure = torch.where(on_sensor, (-0.3 - 4.6 * depth + cast).exp(), 1)
         uneven = dice.field(size, 4) * dice.uniform(0, 0.2) * dice.chance(0.5)
         dimming = torch.where(
-            afterwards, (-0.35 - 2.2 * room * dice.uniform() ** 1.3 + uneven).exp().clamp(max=1), 1
+            afterwards, (-0.35 - 2.4 * room * dice.uniform() ** 1.3 + uneven).exp().clamp(max=1), 1
         )
         black = (
             (dice.uniform(-0.5, 2) + dice.normal(0.5, channels=3))

@@ -1,5 +1,7 @@
 """From a photo to the light of a scene: highlights beyond white, lamps, and nightfall."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -12,12 +14,12 @@ LAMPS = 32
 
 def _recolour(photos: Tensor, dice: Dice) -> Tensor:
     grey = luma(photos)
-    saturation = torch.where(dice.chance(0.04), 0, dice.uniform(0.5, 1.1))
+    saturation = torch.where(dice.chance(0.04), 0, dice.uniform(0.65, 1.15))
     varied = torch.lerp(grey, photos, saturation).clamp(0, 1) ** dice.log_uniform(0.75, 1.2)
     # Published photos are punchier than a camera's own; lit interiors are harsher still.
     flat = (varied + dice.uniform(0, 0.1) * (1 - varied)) * dice.uniform(0.7, 1)
     harsh = (varied ** dice.uniform(1.2, 2) * dice.uniform(1.2, 2.2)).clamp(max=1)
-    return torch.where(dice.chance(0.35), flat, torch.where(dice.chance(0.2), harsh, varied))
+    return torch.where(dice.chance(0.28), flat, torch.where(dice.chance(0.2), harsh, varied))
 
 
 def _lamps(dice: Dice, size: int, scale: float, share: Tensor) -> Tensor:
@@ -56,17 +58,25 @@ def _open_sky(light: Tensor, chosen: Tensor) -> Tensor:
     height = torch.linspace(0, 1, size, device=dice.device)[:, None]
     cover = ((dice.uniform(0.3, 1.6) + 0.08 * dice.field(size, 6) - height) * 60).sigmoid() * chosen
     glow = (
-        dice.log_uniform(3e-4, 2e-2)
+        dice.log_uniform(1e-4, 2e-2)
         * (dice.normal(0.3, 3) + dice.field(size, 3) * dice.uniform(0, 0.5)).exp()
     )
-    stars = torch.rand_like(light[:, :1]) < dice.log_uniform(3e-4, 3e-2)
+    # Stars are lost in a small view of a large photo, so some skies have none.
+    stars = torch.rand_like(light[:, :1]) < dice.log_uniform(3e-4, 3e-2) * dice.chance(0.7)
     return torch.lerp(
         light, glow + stars * torch.rand_like(light[:, :1]) ** 3 * dice.log_uniform(0.01, 1), cover
     )
 
 
-def light_scene(photos: Tensor, response: Response, night_share: float, scale: float = 1.0) -> Tensor:
-    """Linear light, unbounded above. `scale` is the size of lamps relative to a one-megapixel photo's."""
+class Scene(NamedTuple):
+    light: Tensor
+    """Linear, and unbounded above."""
+    open_sky: Tensor
+    """N×1×1×1: whether a night sky fills much of the frame."""
+
+
+def light_scene(photos: Tensor, response: Response, night_share: float, scale: float = 1.0) -> Scene:
+    """`scale` is the size of lamps relative to a one-megapixel photo's."""
     dice, size = Dice.like(photos), photos.shape[-1]
     photos = _recolour(photos, dice)
     light = response.decode(photos)
@@ -76,4 +86,4 @@ def light_scene(photos: Tensor, response: Response, night_share: float, scale: f
     light = torch.where(night, light * _nightfall(dice, size), light)
     sky = night & dice.chance(0.25)
     lamp_share = torch.where(night & ~sky, 0.85, 0.3)
-    return _open_sky(light, sky) + _lamps(dice, size, scale, lamp_share)
+    return Scene(_open_sky(light, sky) + _lamps(dice, size, scale, lamp_share), sky)

@@ -25,12 +25,11 @@ class Halves(NamedTuple):
 
 def motion_loss(logits: Tensor, motion: Tensor) -> Tensor:
     """The cross-entropy of each cell's belief against the motions within it."""
-    count, rows, columns, _ = logits.shape
     samples = torch.where(motion[:, 1:] < 0, -motion, motion) / 2
     samples = samples / (samples.abs().amax(1, keepdim=True) / REACH).clamp(min=1)
     across, down = to_windows(samples, CELL // 4).unbind(-1)
     places = torch.stack([across / REACH, 2 * down / REACH - 1], dim=-1)[:, None]
-    beliefs = logits.log_softmax(-1).reshape(count * rows * columns, 1, REACH + 1, -1)
+    beliefs = logits.permute(0, 2, 3, 1).log_softmax(-1).reshape(len(places), 1, REACH + 1, -1)
     return -functional.grid_sample(beliefs, places, padding_mode="border", align_corners=True).mean()
 
 

@@ -24,6 +24,8 @@ PULL = 0.4
 """How much of a scene's own departure from that mean its result keeps."""
 NIGHT_LIFT = 1.7
 """A scene that is dim by nature is lifted this much at most."""
+WORTH_LIFTING = 1.2
+"""A picture that lacks less than this factor may well be as its photographer meant it."""
 
 
 def _mean(pictures: Tensor) -> Tensor:
@@ -35,7 +37,7 @@ def well_exposed(dark: Tensor, bright: Tensor) -> Tensor:
     own = _mean(bright)
     wanted = torch.minimum(WELL_EXPOSED + PULL * (own - WELL_EXPOSED), NIGHT_LIFT * own)
     lifted = trim(bright, solve_trim(bright, wanted.maximum(own))) * (wanted / own).clamp(max=1)
-    return torch.where(wanted > _mean(dark), lifted.maximum(dark), dark)
+    return torch.where(wanted > WORTH_LIFTING * _mean(dark), lifted.maximum(dark), dark)
 
 
 class Exposures(NamedTuple):
@@ -49,7 +51,7 @@ class ExposureStage(Stage):
         small = Photos(*(corpus.shrunk(OVERVIEW * 5 // 4) for corpus in photos))
         super().__init__(chain, small, count, OVERVIEW)
         self.replayable = photos.training.device.type == "cuda"
-        self.pool = Pool(lambda: self._fresh(validation=False), uses=3, size=64 * count)
+        self.pool = Pool(lambda: self._fresh(validation=False), uses=5, size=96 * count)
         self.train_only(chain.vicm)
         chain.vicm.camera.requires_grad_(False)
 

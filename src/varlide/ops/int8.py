@@ -1,0 +1,37 @@
+"""Convolution in 8-bit integers, which AVX2 multiplies twice as fast as float32.
+
+Scales are measured at each call, so any weights work as they are, with no calibration.
+"""
+
+import torch
+from torch import Tensor
+
+# Without VNNI, pairs of products are summed in 16 bits: 2 · 255 · 64 is the most that fits.
+LARGEST_WEIGHT = 64
+
+
+def _to_bytes(features: Tensor) -> tuple[Tensor, float, int]:
+    """N×H×W×C as bytes with a border of zeros, one byte's worth, and the byte that means zero."""
+    low, high = (bound.item() for bound in features.aminmax())
+    step = (max(high, 0) - min(low, 0)) / 254 or 1.0
+    zero = round(-min(low, 0) / step)
+    count, height, width, channels = features.shape
+    padded = torch.full((count, height + 2, width + 2, channels), zero, dtype=torch.uint8)
+    # torch vectorises the cast to int16, but not the one to bytes.
+    padded[:, 1:-1, 1:-1] = torch.add(torch.tensor(zero + 0.5), features, alpha=1 / step).short()
+    return padded, step, zero
+
+
+def convolve(features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """A 3×3 `conv2d` with a padding of 1, on the CPU. The result is float32, channels-last."""
+    padded, step, zero = _to_bytes(features.permute(0, 2, 3, 1))
+    scales = weight.abs().amax((1, 2, 3)).clamp(min=1e-20) / LARGEST_WEIGHT
+    whole = (weight / scales[:, None, None, None]).round_()
+    # oneDNN can subtract the zero byte itself, but takes a sixth longer.
+    bias = bias - step * zero * scales * whole.sum((1, 2, 3))
+    geometry = [1, 1], [0, 0], [1, 1], 1
+    packed = torch.ops.onednn.qconv_prepack(whole.to(torch.int8), scales, step, 0, *geometry, None)
+    inputs = padded.permute(0, 3, 1, 2), step, 0
+    filters = packed, scales, torch.zeros_like(scales, dtype=torch.long), bias
+    output = 1.0, 0, torch.float32
+    return torch.ops.onednn.qconv2d_pointwise(*inputs, *filters, *geometry, *output, "none", [], "")
