@@ -38,13 +38,13 @@ def restore_clip(
     *,
     strip_metadata: bool = False,
     progress: Callable[[int, int], None] | None = None,
-) -> None:
-    """Restore `source` into `target`, calling `progress(done, total)` after each frame."""
+) -> list[str]:
+    """Restore `source` into `target`, with `progress(done, total)` after each frame. Returns its notes."""
     import_extra("av", "video")
     from varlide.media.video import edit_clip
 
     edit = FrameRestorer(restorer, options)
-    edit_clip(source, target, edit, strip_metadata=strip_metadata, progress=progress)
+    return edit_clip(source, target, edit, strip_metadata=strip_metadata, progress=progress)
 
 
 class FrameRestorer:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,13 +14,10 @@ from varlide.errors import VarlideError
 from varlide.media import formats
 from varlide.media.comparison import side_by_side
 from varlide.media.pictures import Picture, read_pages, write_pages, write_picture
-from varlide.options import Options
+from varlide.pages import restore_pages
 
 if TYPE_CHECKING:
-    from varlide.models.assessor import Scores
     from varlide.restorer import Restorer
-
-_ANIMATION_INERTIA = 0.8  # an animation's frames share most of their exposure, so that it does not flicker
 
 
 @dataclass
@@ -31,6 +28,7 @@ class Work:
     pages: list[Picture] = field(default_factory=list)
     original: Picture | None = None
     scores: dict[str, float] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
     seconds: float = 0.0
     error: str | None = None
 
@@ -81,7 +79,7 @@ class Worker:
                     write_pages(work.pages, Path(job.target), strip_metadata=self.settings.strip_metadata)
                 if job.comparison and work.original:
                     write_picture(side_by_side(work.original, work.pages[0]), Path(job.comparison))
-        notes = tuple(dict.fromkeys(note for page in work.pages for note in page.notes))
+        notes = tuple(dict.fromkeys(work.notes + [note for page in work.pages for note in page.notes]))
         work.pages, work.original = [], None  # whoever still holds the work holds no pixels
         if work.error:
             return Outcome(job.source, None, "failed", work.error)
@@ -92,7 +90,7 @@ class Worker:
     def _restore_clip(self, restorer: "Restorer", work: Work, progress: Callable[[float], None]) -> None:
         from varlide.clips import restore_clip
 
-        restore_clip(
+        work.notes = restore_clip(
             restorer,
             Path(work.job.source),
             Path(work.job.target),
@@ -100,26 +98,6 @@ class Worker:
             strip_metadata=self.settings.strip_metadata,
             progress=lambda done, total: progress(min(done / total, 1) if total else 0),
         )
-
-
-def restore_pages(
-    restorer: "Restorer", pages: list[Picture], options: Options, progress: Callable[[float], None]
-) -> "Scores":
-    """Replace each page in the list by its result, which frees its pixels. Returns the first's scores."""
-
-    def tile_done(page_number: int, done: int, total: int) -> None:
-        progress((page_number + done / total) / len(pages))
-
-    analysis, scores = None, []
-    for number, page in enumerate(pages):
-        if analysis is not None and page.duration:
-            analysis = restorer.analyse(page.pixels, options, analysis, _ANIMATION_INERTIA)
-        else:
-            analysis = restorer.analyse(page.pixels, options)
-        scores.append(analysis.scores)
-        pixels = restorer.render(page.pixels, analysis, options, progress=partial(tile_done, number))
-        pages[number] = replace(page, pixels=pixels)
-    return scores[0]
 
 
 @contextmanager

@@ -30,8 +30,8 @@ def edit_clip(
     *,
     strip_metadata: bool = False,
     progress: Callable[[int, int], None] | None = None,
-) -> None:
-    """Write `target`, in the container that its suffix names, whole or not at all."""
+) -> list[str]:
+    """Write `target`, in the container that its suffix names, whole or not at all. Says what is left out."""
     muxer = _MUXERS.get(target.suffix.lower())
     if muxer is None:
         raise VarlideError(f"{target}: a clip can be written as {', '.join(_MUXERS)}")
@@ -43,7 +43,10 @@ def edit_clip(
             if not strip_metadata:
                 output.set_chapters(clip.chapters())
             track = add_video(output, video, stored)
-            frames = decode_frames(source, _video_packets(clip, video, output))
+            others = [stream for stream in clip.streams if stream is not video]
+            writers = {stream.index: add_companion(output, stream) for stream in others}
+            notes = [f"{stream.type} track left out" for stream in others if not writers[stream.index]]
+            frames = decode_frames(source, _video_packets(clip, video, writers))
             for done, frame in enumerate(deinterlace(frames, video) if stored.interlaced else frames, 1):
                 output.mux(track.encode(_edit_frame(frame, stored, edit)))
                 if progress:
@@ -53,6 +56,7 @@ def edit_clip(
         raise VarlideError(f"{source}: the clip is damaged") from error
     except av.FFmpegError as error:
         raise VarlideError(f"{source}: cannot be made into {target.name}: {error.strerror}") from error
+    return notes
 
 
 def _edit_frame(frame: av.VideoFrame, stored: FrameFormat, edit: FrameEdit) -> av.VideoFrame:
@@ -68,10 +72,9 @@ def _edit_frame(frame: av.VideoFrame, stored: FrameFormat, edit: FrameEdit) -> a
 
 
 def _video_packets(
-    clip: InputContainer, video: av.VideoStream, output: OutputContainer
+    clip: InputContainer, video: av.VideoStream, writers: dict[int, Callable[[av.Packet], None] | None]
 ) -> Iterator[av.Packet]:
     """The picture's packets. Sound and subtitles go to the output as they pass."""
-    writers = {stream.index: add_companion(output, stream) for stream in clip.streams}
     for packet in clip.demux():
         if packet.stream is video:
             yield packet

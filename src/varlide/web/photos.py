@@ -14,7 +14,6 @@ import numpy as np
 import pyvips
 from fastapi import HTTPException
 
-from varlide.batch.worker import restore_pages
 from varlide.errors import VarlideError
 from varlide.media import formats
 from varlide.media.picture import Picture
@@ -22,6 +21,7 @@ from varlide.media.pictures import read_pages, write_pages
 from varlide.media.vips_write import encode_png
 from varlide.ops.tiling import Box
 from varlide.options import Exposure, Options
+from varlide.pages import restore_pages
 from varlide.web.jobs import Progress
 from varlide.web.tiles import KeptTiles
 
