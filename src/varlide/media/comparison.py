@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from varlide.media.picture import Picture, to_depth
+from varlide.media.picture import Picture, rgb_bytes, to_depth
 
 
 def side_by_side(before: Picture, after: Picture) -> Picture:
@@ -10,5 +10,5 @@ def side_by_side(before: Picture, after: Picture) -> Picture:
     height, width = before.pixels.shape[:2]
     halves = [to_depth(picture.pixels, np.uint8) for picture in (before, after)]
     if halves[0].shape != halves[1].shape:  # the output's format dropped alpha, or has no grey
-        halves = [half[..., [0, 1, 2] if half.shape[2] > 2 else [0, 0, 0]] for half in halves]
+        halves = [rgb_bytes(half) for half in halves]
     return Picture(np.concatenate(halves, axis=0 if width > 2 * height else 1), before.icc)

@@ -18,6 +18,8 @@ HDR_TRANSFERS = (PQ, HLG)
 
 _WHITE_NITS = 203.0
 _HLG_PEAK_NITS, _HLG_GAMMA = 1000.0, 1.2
+_PQ_M1, _PQ_M2, _PQ_C1, _PQ_C2, _PQ_C3 = 1305 / 8192, 2523 / 32, 107 / 128, 2413 / 128, 2392 / 128
+_HLG_A, _HLG_B, _HLG_C = 0.17883277, 0.28466892, 0.55991073
 _KNEE = 0.5
 _BAND_PIXELS = 1 << 15  # the float temporaries of a band stay in the cache
 
@@ -32,7 +34,7 @@ def hdr_to_sdr(pixels: np.ndarray, transfer: int, primaries: int = BT2020) -> np
     colours = 3 if pixels.shape[2] >= 3 else 1
     luminance, mix = (to_xyz[1], to_srgb) if colours == 3 else (np.ones(1), np.eye(1))
     top = full_scale(pixels.dtype)
-    beyond_white = transfer != LINEAR or pixels.max() > top
+    beyond_white = transfer != LINEAR or pixels[..., :colours].max() > top
 
     flat = pixels.reshape(-1, pixels.shape[2])
     result = np.empty(flat.shape, np.uint16)
@@ -54,14 +56,24 @@ def hdr_to_sdr(pixels: np.ndarray, transfer: int, primaries: int = BT2020) -> np
 
 def pq_to_light(signal: np.ndarray) -> np.ndarray:
     """PQ's display light, with 10,000 cd/m² at 1 (ITU-R BT.2100, table 4)."""
-    root = signal ** (32 / 2523)
-    return (np.maximum(root - 107 / 128, 0) / (2413 / 128 - 2392 / 128 * root)) ** (8192 / 1305)
+    root = signal ** (1 / _PQ_M2)
+    return (np.maximum(root - _PQ_C1, 0) / (_PQ_C2 - _PQ_C3 * root)) ** (1 / _PQ_M1)
+
+
+def light_to_pq(light: np.ndarray) -> np.ndarray:
+    root = light**_PQ_M1
+    return ((_PQ_C1 + _PQ_C2 * root) / (1 + _PQ_C3 * root)) ** _PQ_M2
 
 
 def hlg_to_light(signal: np.ndarray) -> np.ndarray:
     """HLG's scene light, from 0 to 1 (ITU-R BT.2100, table 5)."""
-    upper = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
+    upper = (np.exp((signal - _HLG_C) / _HLG_A) + _HLG_B) / 12
     return np.where(signal > 0.5, upper, signal**2 / 3)
+
+
+def light_to_hlg(light: np.ndarray) -> np.ndarray:
+    upper = _HLG_A * np.log(np.maximum(12 * light, 1) - _HLG_B) + _HLG_C
+    return np.where(light > 1 / 12, upper, np.sqrt(3 * light))
 
 
 @cache

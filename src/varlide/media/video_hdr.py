@@ -7,7 +7,7 @@ changes nothing returns the frame, and brightened shadows rise towards reference
 import numpy as np
 import torch
 
-from varlide.media.hdr import PQ, hlg_to_light, pq_to_light
+from varlide.media.hdr import PQ, hlg_to_light, light_to_hlg, light_to_pq, pq_to_light
 from varlide.ops.colour import linear_to_srgb, srgb_to_linear
 
 # The signal of reference white (ITU-R BT.2408).
@@ -30,12 +30,12 @@ def split_hdr(signal: np.ndarray, transfer: int) -> tuple[np.ndarray, np.ndarray
 
 def join_hdr(sdr: np.ndarray, headroom: np.ndarray, transfer: int) -> np.ndarray:
     """The inverse of `split_hdr`."""
-    to_signal = _light_to_pq if transfer == PQ else _light_to_hlg
+    to_signal = light_to_pq if transfer == PQ else light_to_hlg
     white = _white(transfer)
     signal = np.empty_like(sdr)
     for band in _bands(sdr):
         light = srgb_to_linear(torch.from_numpy(sdr[band])) * torch.from_numpy(headroom[band] * white)
-        signal[band] = to_signal(light.clamp(0, 1))
+        signal[band] = to_signal(light.clamp(0, 1).numpy())
     return signal
 
 
@@ -45,13 +45,3 @@ def _white(transfer: int) -> float:
 
 def _bands(pixels: np.ndarray) -> list[slice]:
     return [slice(top, top + _BAND_ROWS) for top in range(0, len(pixels), _BAND_ROWS)]
-
-
-def _light_to_pq(light: torch.Tensor) -> torch.Tensor:
-    root = light ** (1305 / 8192)
-    return ((107 / 128 + 2413 / 128 * root) / (1 + 2392 / 128 * root)) ** (2523 / 32)
-
-
-def _light_to_hlg(light: torch.Tensor) -> torch.Tensor:
-    upper = 0.17883277 * (12 * light.clamp(min=1 / 12) - 0.28466892).log() + 0.55991073
-    return torch.where(light > 1 / 12, upper, (3 * light).sqrt())
