@@ -270,3 +270,14 @@ def test_chapters_and_subtitles(tmp_path, name, subtitles):
         assert [chapter["metadata"]["title"] for chapter in clip.chapters()] == ["Dusk"]
         packets = (packet for packet in clip.demux() if packet.size and packet.stream.type == "subtitle")
         assert list(map(bytes, packets)) == subtitles
+    notes = edit_clip(tmp_path / "in.mkv", tmp_path / name, lambda pixels, _: pixels)
+    assert notes == ([] if subtitles else ["subtitles that the container cannot hold left out"])
+
+
+def test_a_further_video_track_is_noted(tmp_path):
+    def second_track(video):
+        video.container.add_stream("libx264", 30, width=16, height=16)
+
+    source = write_clip(tmp_path / "in.mkv", SCENES[:2], prepare=second_track)
+    notes = edit_clip(source, tmp_path / "out.mkv", lambda pixels, _: pixels)
+    assert notes == ["further video track or cover picture left out"]

@@ -13,7 +13,7 @@ from varlide.media.hdr import HDR_TRANSFERS
 from varlide.media.video_frames import FrameFormat
 from varlide.media.video_hdr import join_hdr, split_hdr
 from varlide.media.video_source import count_frames, decode_frames, deinterlace, open_clip, read_format
-from varlide.media.video_tracks import add_companion, add_video
+from varlide.media.video_tracks import add_companion, add_video, left_out
 
 FrameEdit = Callable[[np.ndarray, float], np.ndarray]
 """Takes upright SDR float32 RGB and its time in seconds; returns the pixels to write."""
@@ -45,7 +45,7 @@ def edit_clip(
             track = add_video(output, video, stored)
             others = [stream for stream in clip.streams if stream is not video]
             writers = {stream.index: add_companion(output, stream) for stream in others}
-            notes = [f"{stream.type} track left out" for stream in others if not writers[stream.index]]
+            notes = [left_out(stream) for stream in others if not writers[stream.index]]
             frames = decode_frames(source, _video_packets(clip, video, writers))
             for done, frame in enumerate(deinterlace(frames, video) if stored.interlaced else frames, 1):
                 output.mux(track.encode(_edit_frame(frame, stored, edit)))

@@ -18,6 +18,11 @@ _ENCODER_OPTIONS = {
 }
 _AUDIO_BITS_PER_CHANNEL = 96_000
 _AUDIO_RATE = 48_000
+_LEFT_OUT = {
+    "audio": "sound track in an unknown codec",
+    "subtitle": "subtitles that the container cannot hold",
+    "video": "further video track or cover picture",
+}
 
 
 def add_video(output: OutputContainer, source: av.VideoStream, stored: FrameFormat) -> av.VideoStream:
@@ -58,6 +63,11 @@ def add_companion(output: OutputContainer, source: Stream) -> Callable[[av.Packe
     if source.language:
         track.metadata["language"] = source.language
     return write
+
+
+def left_out(source: Stream) -> str:
+    """The note for a track that `add_companion` did not take."""
+    return f"{_LEFT_OUT.get(source.type, 'timecode, sensor or other data track')} left out"
 
 
 def _can_hold(muxer: str, source: Stream) -> bool:
