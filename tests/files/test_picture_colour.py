@@ -103,3 +103,19 @@ def test_float_tiff_stays_float_unless_it_is_hdr(tmp_path):
     pixels[0, 0] = 40
     tifffile.imwrite(tmp_path / "a.tif", pixels, photometric="rgb")
     assert read_picture(tmp_path / "a.tif").pixels[8, 8] / 65535 == pytest.approx([srgb(0.1)] * 3, abs=0.001)
+
+
+@pytest.mark.parametrize(("band", "value"), [(0, 1.001), (3, 255)])
+def test_overshoot_or_alpha_does_not_make_a_float_tiff_linear(tmp_path, band, value):
+    pixels = np.full((16, 16, 4), 0.1, np.float32)
+    pixels[0, 0, band] = value
+    tifffile.imwrite(tmp_path / "a.tif", pixels, photometric="rgb", extrasamples=["unassalpha"])
+    assert np.array_equal(read_picture(tmp_path / "a.tif").pixels, pixels.clip(0, 1))
+
+
+def test_a_deep_png_with_a_gamma_of_1_reaches_the_model_gamma_encoded(tmp_path):
+    chunks = PngImagePlugin.PngInfo()
+    chunks.add(b"gAMA", struct.pack(">I", 100000))
+    picture = read_picture(save(tmp_path / "a.png", np.full((8, 8), 6554, np.uint16), pnginfo=chunks))
+    assert picture.pixels[4, 4, 0] / 65535 == pytest.approx(srgb(0.1), abs=0.001)
+    assert (picture.icc, picture.notes) == (None, ("linear light gamma-encoded",))

@@ -15,7 +15,14 @@ from PIL.ExifTags import Base
 
 from varlide.errors import VarlideError
 from varlide.media import formats
-from varlide.media.pictures import Picture, read_pages, read_picture, write_pages, write_picture
+from varlide.media.pictures import (
+    Picture,
+    check_writable,
+    read_pages,
+    read_picture,
+    write_pages,
+    write_picture,
+)
 
 SUFFIXES = [".jpg", ".png", ".tif", ".webp", ".avif", ".heic", ".bmp"]
 
@@ -193,6 +200,31 @@ def test_tiff_layouts(tmp_path, layout):
     stored = pixels.transpose(2, 0, 1) if "planarconfig" in layout else pixels
     tifffile.imwrite(tmp_path / "a.tif", stored, photometric="rgb", **layout)
     assert np.array_equal(read_picture(tmp_path / "a.tif").pixels, pixels)
+
+
+@pytest.mark.parametrize("colours", [1, 3])
+@pytest.mark.parametrize("extras", [[0], [0, 0], [2, 0], [0, 2]], ids=str)
+def test_a_tiffs_extra_channel_is_alpha_only_if_it_says_so(tmp_path, colours, extras):
+    planes = [scene(colours), *(np.full((48, 64, 1), 100 * kind, np.uint8) for kind in extras)]
+    photometric = "rgb" if colours == 3 else "minisblack"
+    tifffile.imwrite(tmp_path / "a.tif", np.dstack(planes), photometric=photometric, extrasamples=extras)
+    picture = read_picture(tmp_path / "a.tif")
+    assert np.array_equal(picture.pixels, np.dstack([plane for plane in planes if plane.any()]))
+    assert picture.notes == ("extra channels left out",)
+
+
+def test_stray_bytes_between_a_jpegs_segments_are_harmless(tmp_path):
+    path = save(tmp_path / "a.jpg")
+    path.write_bytes(path.read_bytes().replace(b"\xff\xda", b"\1\2\3\xff\xda"))
+    assert distance(read_picture(path).pixels, scene()) < 3
+
+
+@pytest.mark.parametrize(("suffix", "width"), [(".jpg", 65500), (".webp", 16383), (".avif", 16384)])
+def test_the_longest_side_that_is_let_through_can_be_written(tmp_path, suffix, width):
+    pages, path = [Picture(scene(height=2, width=width))], tmp_path / f"a{suffix}"
+    check_writable(pages, path)
+    write_pages(pages, path)
+    assert read_picture(path).pixels.shape == (2, width, 3)
 
 
 def test_a_huge_picture_is_refused_from_its_header(tmp_path):

@@ -2,6 +2,7 @@
 
 import io
 import struct
+import zlib
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -15,7 +16,7 @@ from PIL.ExifTags import GPS, IFD, Base
 from varlide.errors import VarlideError
 from varlide.media.icc import SRGB_CURVE, build_profile
 from varlide.media.picture import Metadata
-from varlide.media.pictures import Picture, read_picture, write_picture
+from varlide.media.pictures import Picture, read_pages, read_picture, write_pages, write_picture
 from varlide.media.primaries import PRIMARIES
 
 SUFFIXES = [".jpg", ".png", ".tif", ".webp", ".avif", ".heic"]
@@ -110,13 +111,37 @@ def test_iptc_keywords_travel_between_jpeg_and_tiff(tmp_path):
     assert IptcImagePlugin.getiptcinfo(open_elsewhere(tmp_path / "c.jpg")) == {(2, 25): b"quayed"}
 
 
-def test_png_text_is_kept_or_stripped(tmp_path):
+@pytest.mark.parametrize("more_frames", [0, 1])
+def test_png_text_is_kept_or_stripped(tmp_path, more_frames):
+    words = {"Creation Time": "2024-11-05", "Copyright": "© Zoë", "Title": "夜景"}
+    words |= {f"exif:Tag{number}": "value" for number in range(70)}
     text = PngImagePlugin.PngInfo()
-    text.add_text("Creation Time", "2024-11-05")
-    picture = read_picture(save(tmp_path / "a.png", pnginfo=text))
-    for strip, expected in ((False, {"Creation Time": "2024-11-05"}), (True, {})):
-        write_picture(picture, tmp_path / "b.png", strip_metadata=strip)
+    for keyword, value in words.items():
+        text.add_text(keyword, value, zip=keyword == "Title")
+    frames = {"save_all": True, "append_images": [Image.fromarray(255 - scene())] * more_frames}
+    pages = read_pages(save(tmp_path / "a.png", pnginfo=text, **frames))
+    for strip, expected in ((False, words), (True, {})):
+        write_pages(pages, tmp_path / "b.png", strip_metadata=strip)
         assert open_elsewhere(tmp_path / "b.png").text == expected
+
+
+def test_png_metadata_may_follow_the_pixels(tmp_path):
+    chunks = b"tEXtAuthor\0me", b"eXIf" + camera_exif(6)[6:], b"iTXtXML:com.adobe.xmp" + bytes(5) + XMP
+    late = b"".join((len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks)
+    plain = save(tmp_path / "a.png").read_bytes()
+    (tmp_path / "a.png").write_bytes(plain[:-12] + late + plain[-12:])
+    write_picture(read_picture(tmp_path / "a.png"), tmp_path / "b.png")
+    image = open_elsewhere(tmp_path / "b.png")
+    assert np.array_equal(image, np.rot90(scene(), -1))
+    assert (image.text["Author"], image.info["xmp"]) == ("me", XMP)
+    assert (image.getexif()[Base.Make], image.getexif()[Base.Orientation]) == ("Lantern", 1)
+
+
+def test_a_jpegs_comment_is_kept_or_stripped(tmp_path):
+    picture = read_picture(save(tmp_path / "a.jpg", comment="Zoë at the quay"))
+    for strip, expected in ((False, "Zoë at the quay".encode()), (True, None)):
+        write_picture(picture, tmp_path / "b.jpg", strip_metadata=strip)
+        assert open_elsewhere(tmp_path / "b.jpg").info.get("comment") == expected
 
 
 def test_xmp_too_long_for_jpeg_is_an_error_not_a_loss(tmp_path, photo):

@@ -12,6 +12,7 @@ from varlide.media.primaries import BT709, PRIMARIES, Chromaticities
 
 # Other SDR transfers, BT.709's among them, are shown with sRGB's curve.
 _CURVES: dict[int, Curve] = {4: (2.2,), 5: (2.8,), 17: (2.6,)}
+_OVERSHOOT = 1.5  # what resampling and sharpening can leave in a float picture whose white is 1
 
 
 def from_code_points(picture: Picture, primaries: int, transfer: int) -> Picture:
@@ -41,15 +42,14 @@ def from_linear_light(picture: Picture) -> Picture:
     if is_float:
         pixels = np.nan_to_num(pixels, copy=False, posinf=1).clip(0)
     primaries = linear_primaries(picture.icc) if picture.icc and pixels.itemsize > 1 else None
-    # Without a profile, only values beyond white show that a float picture is linear.
-    if not primaries and is_float and not picture.icc and pixels.max() > 1:
+    # Without a profile, only colours far beyond white show that a float picture is linear.
+    if is_float and not picture.icc and pixels[..., : 3 if pixels.shape[2] > 2 else 1].max() > _OVERSHOOT:
         primaries = PRIMARIES[BT709]
     if not primaries:
         return replace(picture, pixels=np.minimum(pixels, 1, out=pixels) if is_float else pixels)
     # Naming sRGB's primaries leaves the picture's own untouched.
-    encoded = replace(
-        picture, pixels=hdr_to_sdr(pixels, LINEAR, BT709), icc=None, notes=("linear light gamma-encoded",)
-    )
+    notes = (*picture.notes, "linear light gamma-encoded")
+    encoded = replace(picture, pixels=hdr_to_sdr(pixels, LINEAR, BT709), icc=None, notes=notes)
     return with_space(encoded, "The original's primaries with sRGB's curve", primaries, SRGB_CURVE)
 
 

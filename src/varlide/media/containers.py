@@ -6,21 +6,20 @@ from pathlib import Path
 
 from varlide.errors import VarlideError
 
-_PNG_WANTED = (b"acTL", b"cHRM", b"cICP", b"gAMA", b"sRGB")
+PNG_TEXT = (b"iTXt", b"tEXt", b"zTXt")
+_PNG_WANTED = (b"acTL", b"cHRM", b"cICP", b"eXIf", b"gAMA", b"sRGB", *PNG_TEXT)
 
 
-def png_chunks(path: Path) -> dict[bytes, bytes]:
-    """The colour and animation chunks, which all precede the pixels."""
-    chunks = {}
+def png_chunks(path: Path) -> Iterator[tuple[bytes, bytes]]:
+    """The colour, animation and metadata chunks. libvips sees none that follow the pixels."""
     with path.open("rb") as file:
         file.seek(8)
-        while len(header := file.read(8)) == 8 and header[4:] != b"IDAT":
+        while len(header := file.read(8)) == 8 and header[4:] != b"IEND":
             size, kind = struct.unpack(">I4s", header)
             end = file.tell() + size + 4
             if kind in _PNG_WANTED:
-                chunks[kind] = file.read(min(size, 32))
+                yield kind, file.read(size)
             file.seek(end)
-    return chunks
 
 
 def webp_is_lossless(path: Path) -> bool:

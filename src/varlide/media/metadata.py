@@ -10,6 +10,7 @@ from PIL.ExifTags import IFD, Base
 from varlide.media.picture import Metadata
 
 EXIF_HEADER = b"Exif\0\0"
+XMP_KEYWORD = b"XML:com.adobe.xmp\0"  # of a PNG's text chunk
 
 _STALE_XMP = (
     rb"tiff:(?:Orientation|ImageWidth|ImageLength)|exif:Pixel[XY]Dimension|(?:xmp|xap):Thumbnails"

@@ -16,8 +16,10 @@ class Metadata:
     exif: bytes | None = None
     xmp: bytes | None = None
     iptc: bytes | None = None
-    text: tuple[tuple[str, str], ...] = ()
-    """A PNG's text chunks, as keyword and value."""
+    text: tuple[tuple[bytes, bytes], ...] = ()
+    """A PNG's text chunks as they were stored: each one's type and data."""
+    comments: tuple[bytes, ...] = ()
+    """A JPEG's COM segments."""
 
 
 @dataclass(frozen=True)

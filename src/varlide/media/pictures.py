@@ -27,7 +27,7 @@ from varlide.media.formats import MAX_MEGAPIXELS
 from varlide.media.metadata import refreshed
 from varlide.media.picture import Metadata, Picture
 
-__all__ = ["Picture", "read_pages", "read_picture", "write_pages", "write_picture"]
+__all__ = ["Picture", "check_writable", "read_pages", "read_picture", "write_pages", "write_picture"]
 
 _STILL_ENCODERS = {
     **dict.fromkeys(formats.JPEG, vips_write.encode_jpeg),
@@ -36,6 +36,7 @@ _STILL_ENCODERS = {
     ".avif": vips_write.encode_avif,
     ".bmp": pillow_frames.encode_bmp,
 }
+_LONGEST_SIDES = {**dict.fromkeys(formats.JPEG, 65500), ".webp": 16383, ".avif": 16384}
 
 
 def read_picture(path: Path, *, max_megapixels: float = MAX_MEGAPIXELS) -> Picture:
@@ -52,7 +53,8 @@ def read_pages(path: Path, *, max_megapixels: float = MAX_MEGAPIXELS) -> list[Pi
     """Decode every page or frame of a file. The size limit is on their sum."""
     path = Path(path)
     with _errors_naming(path, "truncated, damaged or of an unsupported kind"):
-        return [colour.from_profile(page) for page in _reader(path)(path, max_megapixels)]
+        pages = _reader(path)(path, max_megapixels)
+        return [colour.from_profile(colour.from_linear_light(page)) for page in pages]
 
 
 def write_picture(picture: Picture, path: Path, *, strip_metadata: bool = False) -> None:
@@ -64,18 +66,18 @@ def write_pages(pages: list[Picture], path: Path, *, strip_metadata: bool = Fals
     """Save pages or frames as one file. The colour profile stays even when metadata is stripped."""
     path = Path(path)
     with _errors_naming(path, "could not be encoded"):
-        pages = [
-            replace(
-                page,
-                metadata=Metadata()
-                if strip_metadata
-                else refreshed(page.metadata, *page.pixels.shape[1::-1]),
-            )
-            for page in pages
-        ]
-        encoded = _encode(pages, path.suffix.lower())
+        encoded = _encode(pages, path.suffix.lower(), strip_metadata)
         with atomic_path(path) as partial_path:
             partial_path.write_bytes(encoded)
+
+
+def check_writable(pages: list[Picture], path: Path, *, strip_metadata: bool = False) -> None:
+    """Raise now what `write_pages` would raise after the slow work, by encoding one pixel of each page."""
+    suffix, side = path.suffix.lower(), max(max(page.pixels.shape[:2]) for page in pages)
+    with _errors_naming(path, "could not be encoded"):
+        if side > (limit := _LONGEST_SIDES.get(suffix, side)):
+            raise VarlideError(f"{suffix} holds sides of up to {limit} px, not {side}: use --format tiff")
+        _encode([replace(page, pixels=page.pixels[:1, :1]) for page in pages], suffix, strip_metadata)
 
 
 def _reader(path: Path) -> Callable[[Path, float], list[Picture]]:
@@ -106,7 +108,14 @@ def _reader(path: Path) -> Callable[[Path, float], list[Picture]]:
     raise VarlideError("not a picture in a known format" if head else "the file is empty")
 
 
-def _encode(pages: list[Picture], suffix: str) -> bytes:
+def _encode(pages: list[Picture], suffix: str, strip_metadata: bool) -> bytes:
+    pages = [
+        replace(
+            page,
+            metadata=Metadata() if strip_metadata else refreshed(page.metadata, *page.pixels.shape[1::-1]),
+        )
+        for page in pages
+    ]
     if suffix in formats.TIFF:
         return vips_write.encode_tiff(pages)
     if suffix in formats.HEIF:

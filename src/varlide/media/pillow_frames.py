@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps, ImageSequence
+from PIL import Image, ImageOps, ImageSequence, PngImagePlugin
 
 from varlide.media.picture import Metadata, Picture, check_size, to_depth
 
@@ -36,8 +36,11 @@ def encode_frames(kind: str, frames: list[Picture]) -> bytes:
     if others:
         durations = [round(frame.duration or 0) for frame in frames]
         options |= {"save_all": True, "append_images": others, "duration": durations, "loop": head.loops}
+    text = PngImagePlugin.PngInfo()
+    for chunk in head.metadata.text:
+        text.add(*chunk)
     encoded = io.BytesIO()
-    first.save(encoded, kind, lossless=head.lossless, **options)
+    first.save(encoded, kind, lossless=head.lossless, pnginfo=text, **options)
     return encoded.getvalue()
 
 

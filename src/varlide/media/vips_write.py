@@ -7,7 +7,7 @@ import numpy as np
 import pyvips
 
 from varlide.errors import VarlideError
-from varlide.media.metadata import EXIF_HEADER, photoshop_resource
+from varlide.media.metadata import EXIF_HEADER, XMP_KEYWORD, photoshop_resource
 from varlide.media.picture import Metadata, Picture, to_depth
 from varlide.media.tiff_tags import join_pages
 
@@ -23,6 +23,7 @@ def encode_jpeg(picture: Picture) -> bytes:
         _jpeg_segment(b"\xff\xe1", "EXIF", metadata.exif),
         _jpeg_segment(b"\xff\xe1", "XMP", metadata.xmp and b"http://ns.adobe.com/xap/1.0/\0" + metadata.xmp),
         _jpeg_segment(b"\xff\xed", "IPTC", metadata.iptc and photoshop_resource(metadata.iptc)),
+        *(_jpeg_segment(b"\xff\xfe", "comment", comment) for comment in metadata.comments),
     ]
     return _insert(encoded, 20 if encoded[6:10] == b"JFIF" else 2, segments)
 
@@ -33,9 +34,8 @@ def encode_png(picture: Picture) -> bytes:
     encoded = image.pngsave_buffer(compression=2, filter="paeth", keep=_KEEP.ICC)
     # libvips would leave out the XMP, and cut keywords at their first space.
     metadata = picture.metadata
-    texts = [(keyword, value.encode()) for keyword, value in metadata.text]
-    texts += [("XML:com.adobe.xmp", metadata.xmp)] if metadata.xmp else []
-    chunks = [b"iTXt" + keyword.encode("latin-1", "replace") + bytes(5) + value for keyword, value in texts]
+    chunks = [kind + data for kind, data in metadata.text]
+    chunks += [b"iTXt" + XMP_KEYWORD + bytes(4) + metadata.xmp] if metadata.xmp else []
     chunks += [b"eXIf" + metadata.exif.removeprefix(EXIF_HEADER)] if metadata.exif else []
     framed = [(len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks]
     return _insert(encoded, 33, framed)  # after the signature and IHDR
