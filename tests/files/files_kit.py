@@ -25,8 +25,9 @@ class Inverter:
         return SimpleNamespace(scores=Scores(0.25, 0.5))
 
     def render(self, pixels, analysis, options, region=None, progress=None):
-        progress(1, 1)
-        return np.iinfo(pixels.dtype).max - pixels
+        if progress:
+            progress(1, 1)
+        return (1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max) - pixels
 
 
 def scene(channels=3, dtype=np.uint8, height=48, width=64):

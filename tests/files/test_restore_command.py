@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from files_kit import Inverter, camera_exif, distance, save, scene
+from made_clips import read_frames, texture, write_clip
+from PIL import Image
 
 from varlide.batch.worker import Worker
 from varlide.cli.main import run
@@ -89,7 +91,7 @@ def test_a_second_run_skips_and_overwrite_redoes(capsys):
 @pytest.mark.parametrize(
     ("names", "arguments", "expected"),
     [
-        (["in/a.JPG", "in/a.png"], ["in", "--format", "png"], ["a.JPG.png", "a.png"]),
+        (["in/a.JPG", "in/a.png"], ["in", "--format", "png"], ["a.JPG.png", "a.png.png"]),
         (["in/A.png", "in/a.png"], ["in"], ["A.png", "a-2.png"]),
         (["x/a.png", "y/a.png"], ["x", "y"], ["x/a.png", "y/a.png"]),
         (
@@ -110,6 +112,41 @@ def test_two_inputs_never_share_an_output(names, arguments, expected):
     photos(*names)
     assert restore(*arguments) == 0
     assert files() == expected
+
+
+@pytest.mark.parametrize(("first", "later"), [("a.jpg", "a.png"), ("a.png", "a.bmp"), ("a.tif", "a.bmp")])
+def test_a_later_namesake_is_not_taken_for_done(first, later, capsys):
+    photos(f"in/{first}")
+    assert restore("in", "--format", "png") == 0
+    save(Path("in", later), scene() // 2)
+    assert restore("in", "--format", "png", "--json") == 0
+    outputs = {
+        line["input"]: line["output"] for line in map(json.loads, capsys.readouterr().out.splitlines())
+    }
+    assert np.array_equal(read_picture(outputs[f"in/{later}"]).pixels, 255 - scene() // 2)
+    for output in (outputs[f"in/{first}"], "restored/a.png"):
+        assert distance(read_picture(output).pixels, 255 - scene()) < 3
+
+
+@pytest.mark.parametrize(
+    ("suffix", "width", "pages", "cause"),
+    [
+        ("jpg", 8, 2, "cannot hold these 2 pages"),
+        ("jpg", 65501, 1, "65500"),
+        ("webp", 16384, 1, "16383"),
+        ("avif", 16385, 1, "16384"),
+        ("heic", 8, 1, "[heic]"),
+    ],
+)
+def test_an_impossible_output_is_refused_before_the_model_runs(
+    monkeypatch, capsys, suffix, width, pages, cause
+):
+    monkeypatch.setattr(Worker, "restorer", None)
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    pixels = scene(height=2, width=width)
+    save(Path("a.tif"), pixels, save_all=True, append_images=[Image.fromarray(pixels)] * (pages - 1))
+    assert restore("a.tif", "--format", suffix) == 1
+    assert cause in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("output", ["in/a.png", "in", "soft.png", "hard.png", "linked"])
@@ -163,6 +200,35 @@ def test_a_killed_write_leaves_nothing_under_the_final_name_and_is_cleaned_up():
     photos("a.png")
     assert restore("a.png") == 0
     assert files() == ["a.png"]
+
+
+def test_a_killed_clip_is_not_taken_for_done_and_is_cleaned_up():
+    write_clip(Path("clip.mp4"), [texture(seed) for seed in range(60)])
+    script = (
+        "import itertools, time; from files_kit import Inverter\n"
+        "from varlide.batch.worker import Worker; from varlide.cli.main import run\n"
+        "class Stalling(Inverter):\n"
+        "    frames = itertools.count()\n"
+        "    def analyse(self, *arguments, **keywords):\n"
+        "        if next(self.frames) == 50: print('midway', flush=True); time.sleep(60)\n"
+        "Worker.restorer = Stalling(); run(['restore', 'clip.mp4'])"
+    )
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, env=environment) as process:
+        assert process.stdout.readline() == b"midway\n"
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    assert [name[:8] for name in files()] == [".partial"]
+    assert restore("clip.mp4") == 0
+    assert files() == ["clip.mp4"]
+    assert len(read_frames("restored/clip.mp4")) == 60
+
+
+def test_a_clips_lost_tracks_are_noted(capsys):
+    clip = write_clip(Path("a.mkv"), [texture()] * 2, audio="ac3")
+    clip.write_bytes(clip.read_bytes().replace(b"A_AC3", b"A_XYZ"))
+    assert restore("a.mkv", "--json") == 0
+    assert json.loads(capsys.readouterr().out)["notes"] == ["sound track in an unknown codec left out"]
 
 
 def test_ctrl_c_keeps_finished_files_whole(monkeypatch):

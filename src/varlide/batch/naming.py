@@ -28,16 +28,19 @@ def labels(inputs: list[Path]) -> list[Path]:
 def output_names(names: list[str], format_suffix: str | None, compare: bool) -> list[str]:
     """A distinct output name for each input name.
 
-    A file that keeps its suffix keeps its name. One whose new name is taken keeps its old suffix in it:
-    under --format png, a.png stays a.png and a.JPG becomes a.JPG.png.
+    Files that differ only by suffix and would share a name all keep their old suffix in it: under
+    --format png, a.png and a.JPG become a.png.png and a.JPG.png. Neither gets a.png, which an earlier run
+    may have written for the other.
     """
     suffixes = [_suffix(Path(name), format_suffix) for name in names]
+    stems = [os.path.splitext(name)[0] for name in names]  # noqa: PTH122 (strings keep 100,000 files quick)
+    wanted = [_key(stem + suffix) for stem, suffix in zip(stems, suffixes, strict=True)]
+    rivals = Counter(dict(zip(map(_key, names), wanted, strict=True)).values())
     outputs, taken = [""] * len(names), set[str]()
     for index in sorted(range(len(names)), key=lambda index: not names[index].endswith(suffixes[index])):
-        name, suffix = names[index], suffixes[index]
-        stem = os.path.splitext(name)[0]  # noqa: PTH122 (strings keep 100,000 files quick)
+        suffix, stem = suffixes[index], (names if rivals[wanted[index]] > 1 else stems)[index]
         numbered = (f"{stem}-{number}" for number in itertools.count(2))
-        for candidate in itertools.chain([stem] if name.endswith(suffix) else [stem, name], numbered):
+        for candidate in itertools.chain([stem], numbered):
             output = candidate + suffix
             keys = {_key(output), _key(comparison_name(output))} if compare else {_key(output)}
             if taken.isdisjoint(keys):

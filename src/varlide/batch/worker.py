@@ -13,7 +13,7 @@ from varlide.batch.plan import Job, Settings
 from varlide.errors import VarlideError
 from varlide.media import formats
 from varlide.media.comparison import side_by_side
-from varlide.media.pictures import Picture, read_pages, write_pages, write_picture
+from varlide.media.pictures import Picture, check_writable, read_pages, write_pages, write_picture
 from varlide.pages import restore_pages
 
 if TYPE_CHECKING:
@@ -56,6 +56,8 @@ class Worker:
                 work.original = work.pages[0] if job.comparison else None
                 if job.comparison_only:
                     work.pages = read(Path(job.target))
+                else:
+                    check_writable(work.pages, Path(job.target), strip_metadata=self.settings.strip_metadata)
         return work
 
     def restore(self, work: Work, progress: Callable[[float], None] = lambda share: None) -> Work:
