@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
 from scipy.stats import spearmanr
 from torch.nn import functional
 
 from varlide.media.formats import find_pictures
 from varlide.models.assessor import VIEW
 from varlide.models.weights import load_chain
+from varlide.training.corpus import read_small
 from varlide.training.distil import Distillation
 from varlide.training.labels import Labeller
 from varlide.training.pretraining import split
@@ -48,7 +48,7 @@ def main():
     parser.add_argument("--crops", type=int, default=24, help="views that the teacher also scores cropped")
     arguments, recipe, cpu = parser.parse_args(), Distillation(), torch.device("cpu")
 
-    photos = [np.asarray(Image.open(path).convert("RGB")) for path in find_pictures(arguments.photos)]
+    photos = [read_small(path) for path in find_pictures(arguments.photos)]
     held_out = split(photos, cpu).held_out
     labeller = Labeller(recipe.teacher, arguments.labels)
     views, teacher, truth = labeller.label(held_out, recipe.held_out_labels)

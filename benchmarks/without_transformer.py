@@ -7,14 +7,13 @@ import argparse
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import torch
-from PIL import Image
 
 from varlide.media.formats import find_pictures
 from varlide.models.compact import Compact
 from varlide.models.transformer import Prediction
 from varlide.models.weights import load_chain
+from varlide.training.corpus import read_small
 from varlide.training.loop import Schedule, fit, start_accelerator, validate
 from varlide.training.pretraining import split
 from varlide.training.stages.backbone import BackboneStage
@@ -33,7 +32,7 @@ if __name__ == "__main__":
     parser.add_argument("--weights", type=Path)
     parser.add_argument("--steps", type=int, default=1200)
     arguments, accelerator = parser.parse_args(), start_accelerator()
-    pixels = [np.asarray(Image.open(path).convert("RGB")) for path in find_pictures(arguments.photos)]
+    pixels = [read_small(path) for path in find_pictures(arguments.photos)]
     photos = split(pixels, accelerator.device)
     for name in ("with", "without"):
         chain = load_chain(arguments.weights)

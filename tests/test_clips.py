@@ -47,6 +47,11 @@ def test_the_frame_after_a_cut_equals_the_still(level):
         assert np.array_equal(results[at], GainRestorer()(frames[at], Options()))
 
 
+def test_a_flash_leaves_no_mark_on_the_frames_after_it():
+    means = run([texture(level=level) for level in (0.05, 0.05, 0.4, 0.15, 0.05, 0.05)]).mean((1, 2, 3))
+    assert means[4:] == pytest.approx(means[0], rel=0.02)
+
+
 def test_a_pan_that_gathers_speed_is_not_a_cut():
     tracker, scene = ShotTracker(), texture(width=256)
     shifts = np.cumsum([0, 1, 2, 4, 7, 10, 10, 10, 10])

@@ -48,9 +48,9 @@ def test_visibility_is_the_same_for_a_small_view():
     assert torch.allclose(student(small)[:, 0], student(views)[:, 0], atol=0.03)
 
 
-def test_flat_views_get_scores_in_range():
+def test_flat_black_is_less_visible_than_flat_white():
     scores = load_chain().student(torch.tensor([0.0, 1.0]).view(2, 1, 1, 1).expand(2, 3, VIEW, VIEW))
-    assert ((scores >= 0) & (scores <= 1)).all()
+    assert scores.isfinite().all() and scores[0, 0] + 0.2 < scores[1, 0]
 
 
 def test_labels_are_paid_for_once_per_teacher_and_corpus(asked, tmp_path):

@@ -10,7 +10,7 @@ import torch
 from torch.nn import functional
 
 from varlide.errors import import_extra
-from varlide.options import Options
+from varlide.options import UNCHANGED, Options
 
 if TYPE_CHECKING:
     from varlide.restorer import Analysis, Restorer
@@ -63,7 +63,7 @@ class FrameRestorer:
         else:
             analysis = self._restorer.analyse(pixels, self._options, previous=self._last[0], inertia=inertia)
             result = self._restorer.render(pixels, analysis, self._options)
-            if self._options != Options("off", 0, 0):
+            if self._options != UNCHANGED:
                 result = hold_level(result, self._last[1])
             result = hold_still(result, self._last[1], max(self._options.denoise, self._options.deblur))
         self._last = analysis, result
@@ -85,7 +85,9 @@ class ShotTracker:
         elapsed, self._seconds = seconds - self._seconds, seconds
         usual, self._change = self._change, 0.0 if last is None else _distance(thumbnail, last)
         # A fast pan changes every frame a lot; a cut changes one far more than the one before.
-        if last is None or self._change > max(_CUT_CHANGE, _CUT_SURPRISE * usual):
+        # A flash's end is no surprise after its start, but it moves the whole frame one way.
+        surprising = self._change > max(_CUT_CHANGE, _CUT_SURPRISE * usual)
+        if last is None or surprising or (thumbnail - last).median().abs() > _CUT_CHANGE:
             self._settled = thumbnail
             return None
         # The further the scene has moved from the one that the exposure was set for, the faster it follows.

@@ -60,8 +60,12 @@ def _change_pil(image: Image.Image, change: Change) -> Image.Image:
     elif image.mode in ("L", "LA", "RGB", "RGBA", "F") and "transparency" not in image.info:
         result = Image.fromarray(_change_array(np.asarray(image), change))
     else:
-        result = _change_pil(image.convert("RGBA" if image.has_transparency_data else "RGB"), change)
-        return result if image.mode not in ("CMYK", "YCbCr", "HSV", "LAB") else result.convert(image.mode)
+        converted = image.convert("RGBA" if image.has_transparency_data else "RGB")
+        result = _change_pil(converted, change)
+        if image.mode not in ("CMYK", "YCbCr", "HSV", "LAB"):
+            return result
+        # The way there and back is lossy: CMYK would lose its black plate.
+        return image.copy() if result == converted else result.convert(image.mode)
     result.info = image.info.copy()
     return result
 

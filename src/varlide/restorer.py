@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from varlide.engine.analysis import Analysis, Assessor, analyse, view_of
-from varlide.engine.blending import BlendingRenderer
 from varlide.engine.render import Layers, Renderer
 from varlide.engine.source import Source, store
 from varlide.errors import VarlideError
@@ -79,6 +78,13 @@ class Restorer:
             return self._restore_batch(image, options)
         return change_image(image, lambda pixels: self.render(pixels, self.analyse(pixels, options), options))
 
+    def _renderer(self, analysis: Analysis) -> Renderer:
+        if self.chain.backbone_name == "compact":
+            return Renderer(self.chain, self.precision, analysis)
+        from varlide.engine.blending import BlendingRenderer
+
+        return BlendingRenderer(self.chain, self.precision, analysis)
+
     @torch.no_grad()
     def _restore_batch(self, pictures: torch.Tensor, options: Options) -> torch.Tensor:
         """Many pictures in each pass: one alone leaves a GPU waiting for its kernels to be launched."""
@@ -89,7 +95,7 @@ class Restorer:
         for part in pictures.split(max(1, BATCH_PIXELS // pictures[0, 0].numel())):
             source = Source.of_tensor(part.to(self.device, torch.float32).clamp(0, 1))
             analysis = analyse(self.chain, self.assessor, self.precision, source, options.exposure)
-            results.append(Renderer(self.chain, self.precision, analysis).render_whole(options).to(pictures))
+            results.append(self._renderer(analysis).render_whole(options).to(pictures))
         return torch.cat(results)
 
     @torch.no_grad()
@@ -123,16 +129,16 @@ class Restorer:
         another region or other strengths need not repeat it.
         """
         check_strengths(options, self.chain.backbone_name)
-        whole = analysis.toned.whole
-        left, top, width, height = region or (0, 0, whole.width, whole.height)
-        box = Box(left, top, left + width, top + height)
+        whole, pixels = analysis.toned.whole, checked(pixels)
+        if pixels.shape[:2] != (whole.height, whole.width):
+            raise ValueError(f"the analysis is of {whole.width}×{whole.height} pixels, not of {pixels.shape}")
+        box = Box.at(*region) if region else whole
         if box.empty or box & whole != box:
             raise ValueError(f"the region {region} does not lie in a picture of {whole.width}×{whole.height}")
         result = pixels[box.slices].copy()
         if options == UNCHANGED:
             return result
-        kind = BlendingRenderer if self.chain.backbone_name == "varsr" else Renderer
-        renderer = kind(self.chain, self.precision, analysis)
+        renderer = self._renderer(analysis)
         grid = renderer.tiles_over(box, whole)
         for done, tile in enumerate(grid, 1):
             part = tile & box

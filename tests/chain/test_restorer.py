@@ -54,7 +54,21 @@ def test_every_kind_of_image_gives_the_same_pixels(restorer):
 
 @pytest.mark.parametrize("mode", ["L", "LA", "RGBA", "CMYK", "I;16", "I"])
 def test_a_pil_image_keeps_its_mode(restorer, mode):
-    assert restorer(Image.fromarray(dark(8, 8)).convert(mode)).mode == mode
+    image = Image.fromarray(dark(8, 8)).convert(mode)
+    assert restorer(image).mode == mode
+    assert restorer(image, exposure="off", denoise=0, deblur=0) == image
+
+
+def test_cmyk_keeps_its_black_plate_when_nothing_is_asked(restorer):
+    image = Image.new("CMYK", (4, 4), (10, 20, 30, 200))
+    assert restorer(image, exposure="off", denoise=0, deblur=0) == image
+
+
+def test_rendering_takes_what_analysis_took_and_nothing_else(restorer):
+    analysis = restorer.analyse(dark(20, 30), Options())
+    assert np.array_equal(restorer.render(dark(20, 30), analysis, Options())[..., 0], restorer(dark(20, 30)))
+    with pytest.raises(ValueError, match="30×20"):
+        restorer.render(dark(30, 30), analysis, Options())
 
 
 @pytest.mark.parametrize(
@@ -155,6 +169,7 @@ state = lambda: (torch.get_num_threads(), torch.is_grad_enabled(), torch.get_rng
 before = state()
 varlide.restore(numpy.zeros((8, 8, 3), "uint8"))
 assert state() == before
-assert not [name for name in sys.modules if name.startswith(("varlide.training", "transformers"))]
+unwanted = "varlide.training", "varlide.engine.blending", "transformers"
+assert not [name for name in sys.modules if name.startswith(unwanted)]
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -39,6 +39,14 @@ def test_a_scene_comes_out_alike_however_dark_it_was():
     assert decibels(dim, dark) > 24
 
 
+@pytest.mark.parametrize(("stops", "hidden"), [(0, 0), (5, 0), (5, 255)])
+def test_transparent_pixels_have_no_say_in_the_exposure(stops, hidden):
+    subject, cut_out = darkened(PHOTO, stops), np.full((600, 900, 4), (hidden, hidden, hidden, 0), np.uint8)
+    cut_out[100:484, 300:684] = np.dstack([subject, np.full((384, 384), 255)])
+    alone, within = (restore(picture, denoise=0, deblur=0) for picture in (subject, cut_out))
+    assert within[100:484, 300:684, :3].mean() == pytest.approx(alone.mean(), abs=8)
+
+
 def test_noise_alone_is_removed_and_deblurring_alone_keeps_it():
     spoiled = noisy(PHOTO, 12)
     assert decibels(restore(spoiled, deblur=0), PHOTO) > decibels(spoiled, PHOTO) + 4

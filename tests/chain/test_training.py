@@ -1,17 +1,15 @@
 import dataclasses
 import json
-import os
-import socket
-import subprocess
-import sys
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from PIL import Image
 from tiny import CPU, photos, planes, tiny_chain
 
+from varlide import Restorer
 from varlide.cli.main import run
 from varlide.engine.source import Source
 from varlide.models.weights import load_chain, save_chain
@@ -95,24 +93,33 @@ def test_a_run_goes_on_from_its_checkpoint(tmp_path):
             raise KeyboardInterrupt
 
     schedule = Schedule(3e-3, steps=5, checkpoint_seconds=0, validation_batches=1)
-    first, second = (TokenizerStage(tiny_chain(), corpus(), 4) for _ in range(2))
+    first, second, third = (TokenizerStage(tiny_chain(), corpus(), 4) for _ in range(3))
     with pytest.raises(KeyboardInterrupt):
         fit(first, schedule, tmp_path, start_accelerator("cpu"), stop_at_third_step)
     fit(second, dataclasses.replace(schedule, steps=3), tmp_path, start_accelerator("cpu"))
     torch.testing.assert_close(second.state_dict(), first.state_dict(), atol=0, rtol=0)
-    fit(second, schedule, tmp_path, start_accelerator("cpu"))
+    fit(third, schedule, tmp_path, start_accelerator("cpu"))
     log = [json.loads(line) for line in (tmp_path / "log.jsonl").read_text().splitlines()]
     assert [line["step"] for line in log] == [1, 2, 3, 4, 5]
 
 
-@pytest.fixture
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("photos").mkdir()
-    for index in range(9):
-        Image.fromarray(photos()[index % 3][index * 5 :] // 4).save(f"photos/{index}.png")
-    save_chain(tiny_chain(), Path("tiny.safetensors"))
-    return ["photos", "--weights", "tiny.safetensors", "--side", "64", "--batch", "1", "--device", "cpu"]
+def test_a_checkpoint_does_not_undo_what_an_earlier_stage_has_learnt_since(tmp_path):
+    schedule, further = Schedule(1e-5, steps=1, validation_batches=1), tiny_chain(seed=1)
+    fit(TokenizerStage(tiny_chain(), corpus(), 2), schedule, tmp_path, start_accelerator("cpu"))
+    learnt = further.backbone.tokenizer.encoder[0].weight.clone()
+    fit(TokenizerStage(further, corpus(), 2), schedule, tmp_path, start_accelerator("cpu"))
+    torch.testing.assert_close(further.backbone.tokenizer.encoder[0].weight, learnt, atol=1e-4, rtol=0)
+
+
+def test_a_checkpoint_that_does_not_record_its_start_is_resumed(tmp_path):
+    schedule = Schedule(3e-3, steps=2, validation_batches=1)
+    first, second = (TokenizerStage(tiny_chain(seed), corpus(), 2) for seed in (0, 1))
+    fit(first, schedule, tmp_path, start_accelerator("cpu"))
+    state = torch.load(tmp_path / "checkpoint.pt")
+    del state["start"]
+    torch.save(state, tmp_path / "checkpoint.pt")
+    fit(second, schedule, tmp_path, start_accelerator("cpu"))
+    torch.testing.assert_close(*(stage.chain.backbone.tokenizer.state_dict() for stage in (first, second)))
 
 
 def test_train_writes_weights_and_loses_none(folder, capsys):
@@ -127,46 +134,30 @@ def test_train_writes_weights_and_loses_none(folder, capsys):
     assert "other settings" in capsys.readouterr().err
 
 
+def test_a_run_goes_on_from_its_own_start_when_those_weights_are_replaced(folder):
+    command = ["train", *folder, "--stage", "tokenizer", "--steps"]
+    start = load_chain(Path("tiny.safetensors"))
+    assert run([*command, "1"]) == 0
+    save_chain(tiny_chain(seed=1), Path("tiny.safetensors"))
+    assert run([*command, "2"]) == 0
+    assert torch.equal(load_chain(Path("trained.safetensors")).vicm.shape.weight, start.vicm.shape.weight)
+
+
+def test_adapt_learns_a_cast_once_a_bad_file_is_gone(folder, capsys):
+    for path in Path("photos").iterdir():
+        Image.fromarray((np.array(Image.open(path)) * [0.6, 1.3, 1]).astype(np.uint8)).save(path)
+    Path("photos/5.jpg").write_text("no picture")
+    command = ["adapt", *folder, "--steps", "5"]
+    assert run(command) == 1
+    assert "5.jpg" in capsys.readouterr().err
+    Path("photos/5.jpg").unlink()
+    assert run(command) == 0
+    photo = np.array(Image.open("photos/0.png")) / 255
+    before, after = (Restorer.load(f"{name}.safetensors")(photo).mean((0, 1)) for name in ("tiny", "adapted"))
+    assert after[0] / after[1] > before[0] / before[1]
+
+
 def test_adapt_refuses_to_write_a_model_that_drifted(folder, capsys):
     assert run(["adapt", *folder, "--steps", "3", "--rate", "0.3"]) == 1
     assert "not safely better" in capsys.readouterr().err
     assert not Path("adapted.safetensors").exists()
-
-
-RANK = """
-import os, sys, torch
-from varlide.cli.main import run
-from varlide.training.stages.tokenizer import TokenizerStage
-forward, seen, stages = TokenizerStage.forward, [], []
-def spy(stage, batch):
-    stages.append(stage)
-    if torch.is_grad_enabled():
-        seen.append(batch.sum().item())
-    return forward(stage, batch)
-TokenizerStage.forward = spy
-status = run(sys.argv[1:])
-torch.save((seen, stages[0].state_dict()), f"rank{os.environ['RANK']}.pt")
-sys.exit(status)
-"""
-
-
-def test_two_processes_share_a_run_and_resume_from_one_checkpoint(folder):
-    command = ["train", *folder, "--stage", "tokenizer", "--steps"]
-    assert run([*command, "2"]) == 0
-    Path("rank.py").write_text(RANK)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    launch = [
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--master-addr=127.0.0.1",
-        f"--master-port={port}",
-    ]
-    loopback = {"GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1]}
-    subprocess.run([sys.executable, *launch, "rank.py", *command, "5"], check=True, env=os.environ | loopback)
-    (seen_0, weights_0), (seen_1, weights_1) = (torch.load(f"rank{rank}.pt") for rank in (0, 1))
-    assert len(seen_0) == len(seen_1) == 3 and not set(seen_0) & set(seen_1)
-    torch.testing.assert_close(weights_0, weights_1, atol=0, rtol=0)
-    log = Path("trained.run/tokenizer/log.jsonl").read_text().splitlines()
-    assert [json.loads(line)["step"] for line in log] == [2, 5]

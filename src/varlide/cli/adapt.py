@@ -6,11 +6,11 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from varlide.cli.common import DEFAULT_MODEL, ModelFlags, console
-from varlide.cli.train import reporting
+from varlide.cli.common import DEFAULT_MODEL, ModelFlags, console, reporting
 from varlide.errors import VarlideError
 from varlide.media.formats import find_pictures
-from varlide.training.settings import Adapting, claim_run_folder
+from varlide.training.runs import RunFolder
+from varlide.training.settings import Adapting
 
 DEFAULT_ADAPTING = Adapting()
 
@@ -32,10 +32,10 @@ def adapt(
     output
         The weights to write. Checkpoints, logs and validation pictures go to OUTPUT.run beside it.
     """
-    paths = find_pictures(photos)
+    paths, run = find_pictures(photos), RunFolder(output)
 
     from varlide.media.pictures import read_pages
-    from varlide.models.weights import save_chain
+    from varlide.models.weights import SHIPPED, save_chain
     from varlide.restorer import Restorer
     from varlide.training.adaptation import FEWEST_PHOTOS, adapt_to
     from varlide.training.loop import start_accelerator
@@ -45,13 +45,15 @@ def adapt(
             f"{photos}: holds {len(paths)} pictures, and adapting needs {FEWEST_PHOTOS} or more"
         )
     accelerator = start_accelerator(model.device)
-    restorer = Restorer.load(**asdict(model) | {"device": accelerator.device})
+    start = {"weights": run.starting_weights(model.weights), "device": accelerator.device}
+    restorer = Restorer.load(**asdict(model) | start)
     identity = asdict(settings) | asdict(model) | {"photos": [path.resolve() for path in paths]}
-    with accelerator.main_process_first():
-        folder = claim_run_folder(output, identity)
+    if accelerator.is_main_process:
+        run.claim(identity, model.weights or SHIPPED)
+    accelerator.wait_for_everyone()
     with reporting("adapt", accelerator.is_main_process) as report:
         drift = adapt_to(
-            restorer, paths, lambda path: read_pages(path)[0].pixels, settings, folder, accelerator, report
+            restorer, paths, lambda path: read_pages(path)[0].pixels, settings, run.path, accelerator, report
         )
     accelerator.end_training()
     if not accelerator.is_main_process:

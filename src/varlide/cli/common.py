@@ -1,5 +1,7 @@
 """What the commands share: flattened option groups, and the console and progress bar on stderr."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Group, Parameter
@@ -10,6 +12,8 @@ from varlide.options import ModelChoice, Options
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+
+    from varlide.training.loop import Report
 
 # Use as `options: OptionFlags = DEFAULT_OPTIONS, model: ModelFlags = DEFAULT_MODEL`.
 OptionFlags = Annotated[Options, Parameter(name="*", group=Group("Controls", sort_key=1))]
@@ -41,3 +45,19 @@ def progress_bar(*, hidden: bool = False) -> "Progress":
         speed_estimate_period=600,
         disable=hidden or not console.is_terminal,
     )
+
+
+@contextmanager
+def reporting(name: str, shown: bool) -> Iterator["Report"]:
+    """A progress bar with the loss, and a line for each validation."""
+    with progress_bar(hidden=not shown) as bar:
+        task = bar.add_task(name, total=1)
+
+        def report(done: float, figures: dict[str, float]) -> None:
+            listed = "  ".join(f"{key} {value:.4g}" for key, value in figures.items())
+            if "step" in figures:
+                console.print(f"{name}: {listed}")
+            else:
+                bar.update(task, completed=done, description=f"{name}  {listed}")
+
+        yield report

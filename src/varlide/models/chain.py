@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass, field
 
+import torch
 from torch import Tensor, nn
 
 from varlide.models.assessor import Student
 from varlide.models.blur import BlurEstimator
 from varlide.models.compact import Compact, CompactConfig
+from varlide.models.precision import Precision
 from varlide.models.vgpm import Vgpm
 from varlide.models.vicm import Vicm
+from varlide.ops.tiling import halve
 from varlide.options import Backbone
 
 
@@ -35,6 +38,13 @@ class Chain(nn.Module):
         self.backbone_name = "varsr"
         self.register_module("backbone", varsr)
         del self.blur
+
+    def sharpen(self, toned: Tensor, precision: Precision) -> Tensor:
+        """Either backbone's result for whole crops. No gradient passes through the blur estimate."""
+        with torch.no_grad():
+            blur = self.blur(halve(toned), precision)[0] if self.backbone_name == "compact" else None
+        with precision.fast():
+            return self.backbone(toned, blur).sharp
 
     def borrowed(self) -> dict[str, Tensor]:
         """VARSR's own tensors, which training leaves alone and no weights file holds. λ is not one."""

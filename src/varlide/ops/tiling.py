@@ -23,6 +23,10 @@ class Box(NamedTuple):
     def of(picture: Tensor) -> "Box":
         return Box(0, 0, picture.shape[-1], picture.shape[-2])
 
+    @staticmethod
+    def at(left: int, top: int, width: int, height: int) -> "Box":
+        return Box(left, top, left + width, top + height)
+
     @property
     def width(self) -> int:
         return self.right - self.left

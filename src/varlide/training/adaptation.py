@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -99,7 +99,7 @@ def adapt_to(
     report: Report,
 ) -> Drift:
     """Train `restorer.chain` in place."""
-    start, read = copy.copy(restorer), lru_cache(32)(read)
+    start = copy.copy(restorer)
     shared = {id(tensor): tensor for tensor in restorer.chain.borrowed().values()}
     start.chain = copy.deepcopy(restorer.chain, shared)
     if restorer.chain.backbone_name == "varsr":

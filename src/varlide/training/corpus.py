@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,6 +12,19 @@ from torch import Tensor
 
 from varlide.training.chance import Dice
 from varlide.training.charts import chart
+
+LONGEST_SIDE = 1536
+"""Larger photos are shrunk to this, so that thousands fit in memory."""
+
+
+def read_small(path: Path) -> np.ndarray:
+    # Imported here, so that a corpus of arrays needs no codecs.
+    from varlide.media.picture import rgb_bytes
+    from varlide.media.pictures import read_pages
+
+    photo = Image.fromarray(rgb_bytes(read_pages(path)[0].pixels))
+    photo.thumbnail((LONGEST_SIDE, LONGEST_SIDE), Image.Resampling.LANCZOS)
+    return np.asarray(photo)
 
 
 def _mirrored(index: Tensor, length: Tensor) -> Tensor:
@@ -22,10 +36,13 @@ class Corpus:
     """Takes H×W×3 byte arrays. Crops are drawn by area, with no work on the host."""
 
     def __init__(self, photos: Sequence[np.ndarray], device: torch.device) -> None:
-        self.photos, self.device = photos, device
-        self.pixels = torch.from_numpy(np.concatenate([photo.reshape(-1, 3) for photo in photos])).to(device)
+        joined = np.concatenate([photo.reshape(-1, 3) for photo in photos])
+        self.pixels, self.device = torch.from_numpy(joined).to(device), device
         self.sizes = torch.tensor([photo.shape[:2] for photo in photos], device=device)
         self.ends = self.sizes.prod(1).cumsum(0)
+        # Views, so that the pixels are held once.
+        parts = np.split(joined, self.ends[:-1].tolist())
+        self.photos = [part.reshape(photo.shape) for part, photo in zip(parts, photos, strict=True)]
 
     def with_charts(self, share: float = 0.15) -> "Corpus":
         """This corpus and `share` as many drawn charts."""

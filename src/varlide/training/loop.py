@@ -3,6 +3,7 @@
 import json
 import pickle
 import time
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,6 +97,13 @@ def _replayed(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
     return replay
 
 
+def _fingerprint(objective: Objective) -> int:
+    checksum = 0
+    for tensor in objective.state_dict().values():
+        checksum = zlib.crc32(tensor.cpu().contiguous().numpy().data, checksum)
+    return checksum
+
+
 class _Run:
     """A run's state, and its checkpoint."""
 
@@ -104,11 +112,14 @@ class _Run:
         self.optimiser = Optimiser(objective, schedule.muon)
         self.trained = {name: value for name, value in objective.named_parameters() if value.requires_grad}
         self.step, self.seconds = 0, 0.0
-        self.checkpoint = folder / "checkpoint.pt"
+        self.checkpoint, self.start = folder / "checkpoint.pt", _fingerprint(objective)
 
     def resume(self) -> None:
         try:
             state = torch.load(self.checkpoint, "cpu", weights_only=True)
+            # An earlier stage has been taken further, and this checkpoint would undo that.
+            if state.get("start", self.start) != self.start:
+                return
             with torch.no_grad():
                 for name, parameter in self.trained.items():
                     parameter.copy_(state["trained"][name])
@@ -118,7 +129,7 @@ class _Run:
         self.step, self.seconds = state["step"], state["seconds"]
 
     def save(self) -> dict[str, float]:
-        state = {"format": 1, "step": self.step, "seconds": self.seconds}
+        state = {"format": 1, "start": self.start, "step": self.step, "seconds": self.seconds}
         with atomic_path(self.checkpoint) as partial:
             torch.save(state | {"trained": self.trained, "optimiser": self.optimiser.state_dict()}, partial)
         figures = validate(self.objective, self.schedule.validation_batches, self.folder / "validation.jpg")
@@ -135,7 +146,7 @@ def fit(
     accelerator: "Accelerator",
     report: Report = lambda _done, _figures: None,
 ) -> None:
-    """Train until the budget is spent, going on from the checkpoint in `folder` if there is one."""
+    """Train until the budget is spent, going on from a checkpoint in `folder` that began at these weights."""
     device, alone = accelerator.device, accelerator.num_processes == 1
     objective.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     run = _Run(objective, schedule, folder)

@@ -17,7 +17,7 @@ from varlide.training.degrade import MARGIN, degrade
 from varlide.training.distil import Distillation, train_student
 from varlide.training.loop import Report, Schedule, fit
 from varlide.training.objective import Objective
-from varlide.training.reference_free import Picture, Recipe, ReferenceFree
+from varlide.training.reference_free import LazySource, Recipe, ReferenceFree
 from varlide.training.settings import StageName, Training
 from varlide.training.stages.backbone import BackboneStage, ThriftyBackboneStage
 from varlide.training.stages.base import Photos
@@ -57,7 +57,7 @@ def split(photos: Sequence[np.ndarray], device: torch.device) -> Photos:
     return Photos(Corpus(training or photos, device), Corpus(photos[::HELD_OUT_EVERY], device))
 
 
-def _dark_pictures(corpus: Corpus, count: int, side: int) -> list[Picture]:
+def _dark_pictures(corpus: Corpus, count: int, side: int) -> list[LazySource]:
     with seeded(0, corpus.device):
         batches = [degrade(corpus.crops(8, side + 2 * MARGIN, upright=True)) for _ in range(0, count, 8)]
     return [partial(Source.of_tensor, picture) for batch in batches for picture in batch.observed.split(1)]

@@ -1,6 +1,7 @@
 """The paper's training on dark pictures alone: Ψ_I, Θ_v, Ψ_p, Θ_b and λ under Eq. 8-12."""
 
 import copy
+import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -16,7 +17,7 @@ from varlide.models.chain import Chain
 from varlide.models.precision import Precision
 from varlide.models.vicm import overview_of
 from varlide.ops.colour import luma
-from varlide.ops.tiling import Box, halve, pad_to_multiple
+from varlide.ops.tiling import Box, pad_to_multiple
 from varlide.ops.tone import Tone, apply_tone
 from varlide.training import losses
 from varlide.training.objective import Objective, Outcome
@@ -24,6 +25,9 @@ from varlide.training.objective import Objective, Outcome
 USUAL_WARMTH = 0.033
 """How much stronger red's edges are than green's, and green's than blue's, in the training photos."""
 CAST_TOLERANCE = 0.02
+KEPT_CROPS = 24
+MOST_KEPT_PIXELS = 80_000_000
+"""A gigabyte. A larger set is read again for each crop."""
 
 
 @dataclass(frozen=True)
@@ -43,20 +47,28 @@ class Recipe:
     colour: float = 0.5
 
 
-Picture = Callable[[], Source]
+LazySource = Callable[[], Source]
 """Reads a picture when it is needed: a data set need not fit in memory."""
 
 
+class Crop(NamedTuple):
+    pixels: Tensor
+    box: Box
+    whole: Box
+
+
 class Glance(NamedTuple):
+    """What is kept of a picture, which may take seconds to decode."""
+
     overview: Tensor
     scores: Tensor
+    crops: list[Crop]
 
 
 class DarkBatch(NamedTuple):
     overviews: Tensor
     scores: Tensor
-    crops: list[tuple[Tensor, Box, Box]]
-    """Pixels, their box, and the whole picture's."""
+    crops: list[Crop]
 
 
 class ReferenceFree(Objective):
@@ -66,8 +78,8 @@ class ReferenceFree(Objective):
         self,
         chain: Chain,
         assessor: Assessor,
-        training: Sequence[Picture],
-        held_out: Sequence[Picture],
+        training: Sequence[LazySource],
+        held_out: Sequence[LazySource],
         recipe: Recipe,
     ) -> None:
         super().__init__()
@@ -76,28 +88,33 @@ class ReferenceFree(Objective):
         self.precision = Precision.best_for(chain.vicm.camera.device)
         self.train_only(chain.vicm, chain.vgpm, chain.backbone.transformer.mix_logit)
 
+        fits = (len(training) + len(held_out)) * KEPT_CROPS * recipe.side**2 <= MOST_KEPT_PIXELS
+
         @cache
-        def glance(picture: Picture) -> Glance:
-            view = view_of(picture())
-            return Glance(overview_of(view), assessor(view))
+        def glance(picture: LazySource) -> Glance:
+            source, chance = picture(), random.Random(0)
+            view = view_of(source)
+            crops = [self._crop(source, chance) for _ in range(KEPT_CROPS if fits else 0)]
+            return Glance(overview_of(view), assessor(view), crops)
 
         self.glance = glance
 
-    def _crop(self, source: Source) -> tuple[Tensor, Box, Box]:
+    def _crop(self, source: Source, chance: random.Random) -> Crop:
         side, whole = self.recipe.side, source.whole
-        left, top = (int(torch.randint(max(1, length - side + 1), ())) for length in whole[2:])
-        box = Box(left, top, left + side, top + side) & whole
-        return source.read(box), box, whole
+        left, top = (chance.randint(0, max(0, length - side)) for length in whole[2:])
+        box = Box.at(left, top, side, side) & whole
+        return Crop(source.read(box), box, whole)
 
     def batch(self, validation: bool) -> DarkBatch:
         pictures = self.held_out if validation else self.training_set
-        chosen = [
-            pictures[index] for index in torch.randperm(len(pictures))[: self.recipe.overviews].tolist()
+        chance = random.Random(int(torch.randint(2**31, ())))
+        chosen = chance.sample(pictures, min(len(pictures), self.recipe.overviews))
+        overviews, scores, kept = zip(*map(self.glance, chosen), strict=True)
+        crops = [
+            chance.choice(crops) if crops else self._crop(picture(), chance)
+            for picture, crops in zip(chosen[: self.recipe.count], kept, strict=False)
         ]
-        overviews, scores = (torch.cat(parts) for parts in zip(*map(self.glance, chosen), strict=True))
-        return DarkBatch(
-            overviews, scores, [self._crop(picture()) for picture in chosen[: self.recipe.count]]
-        )
+        return DarkBatch(torch.cat(overviews), torch.cat(scores), crops)
 
     def _restore(self, batch: DarkBatch, tone: Tone) -> tuple[Tensor, Tensor, Tensor]:
         """The crops after VICM, after the backbone and after VGPM."""
@@ -109,12 +126,7 @@ class ReferenceFree(Objective):
                 for index, (pixels, *boxes) in enumerate(batch.crops)
             ]
         )
-        field = None
-        if self.chain.backbone_name == "compact":
-            with torch.no_grad():
-                field, _ = self.chain.blur(halve(toned), self.precision)
-        with self.precision.fast():
-            sharp = self.chain.backbone(toned, field).sharp
+        sharp = self.chain.sharpen(toned, self.precision)
         return toned, sharp, self.chain.vgpm(sharp, batch.scores[: len(sharp), 1])[0]
 
     def forward(self, batch: DarkBatch) -> Outcome:

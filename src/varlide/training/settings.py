@@ -1,12 +1,7 @@
-"""What a user can choose about a training run, and the folder that keeps it. Free of torch."""
+"""What a user can choose about a training run. Free of torch."""
 
-import json
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
-
-from varlide.atomic import atomic_path
-from varlide.errors import VarlideError
 
 StageName = Literal["student", "tokenizer", "exposure", "blur", "backbone", "phase", "reference-free"]
 
@@ -54,20 +49,3 @@ class Training(Budget):
 class Adapting(Budget):
     preset: Literal["camera", "paper"] = "camera"
     """camera takes minutes and checks its result. paper is the recipe of the paper, for a GPU."""
-
-
-def claim_run_folder(output: Path, identity: dict[str, object]) -> Path:
-    """The folder beside `output` for checkpoints and logs. Only the same run may go on in it."""
-    folder, wanted = output.with_suffix(".run"), json.dumps(identity, default=str, indent=1)
-    record = folder / "settings.json"
-    if output.suffix != ".safetensors":
-        raise VarlideError(f"{output}: the output's name must end in .safetensors")
-    if record.exists():
-        if record.read_text(encoding="utf-8") != wanted:
-            raise VarlideError(f"{folder}: holds a run with other settings; delete it or name another output")
-    elif output.exists():
-        raise VarlideError(f"{output}: exists already; delete it or name another output")
-    else:
-        with atomic_path(record) as partial:
-            partial.write_text(wanted, encoding="utf-8")
-    return folder

@@ -19,7 +19,8 @@ from varlide.options import Options
 from varlide.web.fields import Export, PhotoFacts, Restore, View
 from varlide.web.guards import BoundedQueue, SameSiteOnly
 from varlide.web.jobs import Jobs, Progress
-from varlide.web.photos import Photo, RecentPhotos
+from varlide.web.photos import Photo
+from varlide.web.recent import RecentPhotos
 from varlide.web.tiles import KeptTiles
 
 if TYPE_CHECKING:
@@ -124,12 +125,12 @@ def create_app(
     async def export(request: Request, key: str, fields: Annotated[Export, Query()]) -> Response:
         """The restored photo at full size."""
         photo, how = photos.get(key), (fields.options(), fields.suffix(), fields.strip_metadata)
-        return _download(*await jobs.run(request, lambda tell: photo.export(*how, tell), fields.job))
+        return _download(*await jobs.run(request, lambda tell: photo.export(*how, tell, tiles), fields.job))
 
     @app.delete("/api/photos/{key}", status_code=204)
     async def remove_photo(request: Request, key: str) -> None:
-        photos.remove(key)
-        await jobs.run(request, lambda _: tiles.of(None))
+        if photo := photos.remove(key):
+            await jobs.run(request, lambda _: photo.release(tiles))
 
     @app.get("/api/progress/{job}")
     async def progress(job: str) -> float | None:

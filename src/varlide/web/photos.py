@@ -1,8 +1,6 @@
-"""Uploaded photos, held in memory only, and the views and exports made of them."""
+"""An uploaded photo, held in memory only, and the views and exports made of it."""
 
-import secrets
 import shutil
-from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,7 +10,6 @@ from typing import TYPE_CHECKING, BinaryIO, Self
 
 import numpy as np
 import pyvips
-from fastapi import HTTPException
 
 from varlide.errors import VarlideError
 from varlide.media import formats
@@ -30,9 +27,6 @@ if TYPE_CHECKING:
 
 Region = tuple[int, int, int, int]
 """Left, top, width and height."""
-
-_MOST_PHOTOS = 4
-_MOST_PIXELS = 60_000_000
 
 
 class Photo:
@@ -68,8 +62,11 @@ class Photo:
         """Whether `restored` can answer without the network."""
         if (self._finished and self._finished[0] == options) or not (options.denoise or options.deblur):
             return True
-        left, top, width, height = region
-        return tiles.cover(self.analysis(options), Box(left, top, left + width, top + height))
+        return tiles.cover(self.analysis(options), Box.at(*region))
+
+    def release(self, tiles: KeptTiles) -> None:
+        if self._analysis:
+            tiles.drop(self._analysis[1])
 
     def restored(
         self, region: Region, options: Options, progress: Progress, tiles: KeptTiles | None = None
@@ -102,45 +99,23 @@ class Photo:
         return encode_png(Picture(_shrink(pixels, size), self.pages[0].icc))
 
     def export(
-        self, options: Options, suffix: str | None, strip_metadata: bool, progress: Progress
+        self,
+        options: Options,
+        suffix: str | None,
+        strip_metadata: bool,
+        progress: Progress,
+        tiles: KeptTiles | None = None,
     ) -> tuple[str, bytes]:
         """The name and the bytes of the file that `varlide restore` would write."""
         pages = list(self.pages)
         if len(pages) == 1:
-            pages[0] = replace(pages[0], pixels=self.restored(self.whole, options, progress))
+            pages[0] = replace(pages[0], pixels=self.restored(self.whole, options, progress, tiles))
         else:
             restore_pages(self._restorer, pages, options, progress)
         suffix = suffix or (formats.output_suffix(self.name) if formats.is_picture(self.name) else ".png")
         with _scratch_file(self.name, suffix) as path:
             write_pages(pages, path, strip_metadata=strip_metadata)
             return f"{self.name.stem}-restored{suffix}", path.read_bytes()
-
-
-class RecentPhotos:
-    """The photos last looked at. The page still has the files, and sends a dropped one again."""
-
-    def __init__(self) -> None:
-        self._photos: OrderedDict[str, Photo] = OrderedDict()
-
-    def add(self, photo: Photo) -> str:
-        key = secrets.token_urlsafe()
-        self._photos[key] = photo
-        while len(self._photos) > _MOST_PHOTOS or (len(self._photos) > 1 and self._area > _MOST_PIXELS):
-            self._photos.popitem(last=False)
-        return key
-
-    def get(self, key: str) -> Photo:
-        if key not in self._photos:
-            raise HTTPException(404, "no such photo: send it again")
-        self._photos.move_to_end(key)
-        return self._photos[key]
-
-    def remove(self, key: str) -> None:
-        self._photos.pop(key, None)
-
-    @property
-    def _area(self) -> int:
-        return sum(page.pixels[..., 0].size for photo in self._photos.values() for page in photo.pages)
 
 
 @contextmanager
@@ -155,8 +130,7 @@ def _scratch_file(name: Path, suffix: str) -> Iterator[Path]:
 
 
 def _crop(pixels: np.ndarray, region: Region) -> np.ndarray:
-    left, top, width, height = region
-    return pixels[top : top + height, left : left + width]
+    return pixels[Box.at(*region).slices]
 
 
 def _shrink(pixels: np.ndarray, size: int) -> np.ndarray:

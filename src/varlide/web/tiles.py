@@ -17,11 +17,16 @@ class KeptTiles(OrderedDict[Box, Any]):
 
     _analysis: "Analysis | None" = None
 
-    def of(self, analysis: "Analysis | None") -> "KeptTiles":
+    def of(self, analysis: "Analysis") -> "KeptTiles":
         if analysis is not self._analysis:
             self.clear()
             self._analysis = analysis
         return self
+
+    def drop(self, analysis: "Analysis") -> None:
+        if analysis is self._analysis:
+            self.clear()
+            self._analysis = None
 
     def cover(self, analysis: "Analysis", region: Box) -> bool:
         return analysis is self._analysis and sum(_area(tile & region) for tile in self) == _area(region)

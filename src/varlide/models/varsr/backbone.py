@@ -25,11 +25,6 @@ MIX_LOGIT = -6.0
 class Generated(NamedTuple):
     sharp: Tensor
 
-    @property
-    def denoised(self) -> Tensor:
-        """VARSR has no result that leaves the blur in."""
-        return self.sharp
-
 
 class PrefixEncoder(nn.Module):
     def __init__(self, widths: Sequence[int], outputs: int) -> None:

@@ -10,7 +10,7 @@ from varlide.training.chance import Dice
 from varlide.training.degrade.camera import Darkening, Response
 from varlide.training.degrade.motion import MARGIN, defocus, shake
 from varlide.training.degrade.scene import light_scene
-from varlide.training.degrade.sensor import add_noise, store
+from varlide.training.degrade.sensor import add_noise, as_saved
 
 __all__ = ["MARGIN", "Degraded", "darken", "degrade"]
 
@@ -59,7 +59,7 @@ def degrade(photos: Tensor) -> Degraded:
     bright = response.encode(sharp)
     darkening = Darkening.draw(bright, share=0.8 * spoiled)
     dark = darkening.apply(blurred, response)
-    observed = store(add_noise(dark, dice.chance(0.88) & spoiled), spoiled)
+    observed = as_saved(add_noise(dark, dice.chance(0.88) & spoiled), spoiled)
     return Degraded(observed, dark, darkening.apply(sharp, response), bright, motion)
 
 

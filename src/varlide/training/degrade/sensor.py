@@ -68,7 +68,7 @@ def jpeg(pixels: Tensor, quality: Tensor) -> Tensor:
     return (grey + torch.cat([red, -(0.299 * red + 0.114 * blue) / 0.587, blue], dim=1)).clamp(0, 1)
 
 
-def store(pixels: Tensor, may_compress: Tensor) -> Tensor:
+def as_saved(pixels: Tensor, may_compress: Tensor) -> Tensor:
     """As a file would hold them: mostly 8 bits, often JPEG, sometimes unrounded like RAW."""
     dice = Dice.like(pixels)
     compressed = dice.chance(0.4) & may_compress

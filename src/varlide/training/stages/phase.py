@@ -6,7 +6,6 @@ from torch import Tensor
 
 from varlide.models.chain import Chain
 from varlide.models.precision import Precision
-from varlide.ops.tiling import halve
 from varlide.training.degrade import MARGIN
 from varlide.training.objective import Outcome
 from varlide.training.stages.base import Photos, Stage, capped_psnr, root_error
@@ -27,9 +26,7 @@ class PhaseStage(Stage):
 
     def batch(self, validation: bool) -> Restorations:
         toned = toned_batch(self.chain, self.crops(validation, MARGIN))
-        field, _ = self.chain.blur(halve(toned.observed), self.precision)
-        with self.precision.fast():
-            restored = self.chain.backbone(toned.observed, field).sharp
+        restored = self.chain.sharpen(toned.observed, self.precision)
         return Restorations(restored, toned.sharp, self.chain.student(toned.observed)[:, 1])
 
     def forward(self, batch: Restorations) -> Outcome:

@@ -1,0 +1,9 @@
+"""What the engine and the codecs share about a pixel's type."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+
+def full_scale(dtype: DTypeLike) -> int:
+    """The value of white."""
+    return 1 if np.dtype(dtype).kind == "f" else int(np.iinfo(np.dtype(dtype).name).max)
