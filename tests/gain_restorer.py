@@ -3,7 +3,7 @@
 import threading
 from typing import NamedTuple
 
-from varlide.media.picture import full_scale
+from varlide.depth import full_scale
 from varlide.models.assessor import Scores
 
 

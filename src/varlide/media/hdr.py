@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from varlide.media.picture import full_scale
+from varlide.depth import full_scale
 from varlide.media.primaries import BT709, BT2020, PRIMARIES, rgb_to_xyz
 
 # Transfer characteristics, as ITU-T H.273 and FFmpeg number them.

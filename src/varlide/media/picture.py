@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import DTypeLike
 
+from varlide.depth import full_scale
 from varlide.errors import VarlideError
 
 
@@ -60,11 +60,6 @@ def grey_if_colourless(picture: Picture) -> Picture:
     if has_rgb_profile or pixels.shape[2] < 3 or any((row[:, 1:3] != row[:, :1]).any() for row in pixels):
         return picture
     return replace(picture, pixels=pixels[..., 2:].copy())
-
-
-def full_scale(dtype: DTypeLike) -> int:
-    """The value of white."""
-    return 1 if np.dtype(dtype).kind == "f" else int(np.iinfo(np.dtype(dtype).name).max)
 
 
 def to_depth(pixels: np.ndarray, dtype: type[np.unsignedinteger], white: int | None = None) -> np.ndarray:

@@ -60,9 +60,9 @@ def chart(backdrop: np.ndarray, chance: random.Random) -> np.ndarray:
     """Signs over a photo, a mosaic or a flat colour, as H×W×3 bytes."""
     side = SIDE * OVERSAMPLING
     kind = chance.random()
-    if kind < 0.3:
+    if kind < 0.45:
         canvas, signs = mosaic(chance), chance.randint(0, 3)
-    elif kind < 0.45:
+    elif kind < 0.55:
         canvas, signs = Image.new("RGB", (side, side), _colour(chance)), chance.randint(0, 6)
     else:
         canvas, signs = Image.fromarray(backdrop).resize((side, side)), chance.randint(6, 24)

@@ -14,7 +14,7 @@ import pyvips
 from varlide.errors import VarlideError
 from varlide.media import formats
 from varlide.media.picture import Picture
-from varlide.media.pictures import read_pages, write_pages
+from varlide.media.pictures import check_writable, read_pages, write_pages
 from varlide.media.vips_write import encode_png
 from varlide.ops.tiling import Box
 from varlide.options import Exposure, Options
@@ -108,11 +108,12 @@ class Photo:
     ) -> tuple[str, bytes]:
         """The name and the bytes of the file that `varlide restore` would write."""
         pages = list(self.pages)
+        suffix = suffix or (formats.output_suffix(self.name) if formats.is_picture(self.name) else ".png")
+        check_writable(pages, self.name.with_suffix(suffix), strip_metadata=strip_metadata)
         if len(pages) == 1:
             pages[0] = replace(pages[0], pixels=self.restored(self.whole, options, progress, tiles))
         else:
             restore_pages(self._restorer, pages, options, progress)
-        suffix = suffix or (formats.output_suffix(self.name) if formats.is_picture(self.name) else ".png")
         with _scratch_file(self.name, suffix) as path:
             write_pages(pages, path, strip_metadata=strip_metadata)
             return f"{self.name.stem}-restored{suffix}", path.read_bytes()

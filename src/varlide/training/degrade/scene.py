@@ -19,7 +19,7 @@ def _recolour(photos: Tensor, dice: Dice) -> Tensor:
     # Published photos are punchier than a camera's own; lit interiors are harsher still.
     flat = (varied + dice.uniform(0, 0.1) * (1 - varied)) * dice.uniform(0.7, 1)
     harsh = (varied ** dice.uniform(1.2, 2) * dice.uniform(1.2, 2.2)).clamp(max=1)
-    return torch.where(dice.chance(0.28), flat, torch.where(dice.chance(0.2), harsh, varied))
+    return torch.where(dice.chance(0.35), flat, torch.where(dice.chance(0.2), harsh, varied))
 
 
 def _lamps(dice: Dice, size: int, scale: float, share: Tensor) -> Tensor:
@@ -39,6 +39,16 @@ def _lamps(dice: Dice, size: int, scale: float, share: Tensor) -> Tensor:
     powers = torch.cat([power, power.sqrt() * dice.log_uniform(0.003, 0.1)[..., 0]], dim=1)
     rows, columns = (torch.cat(pair, dim=1) for pair in zip(cores, glows, strict=True))
     return (powers.mT[:, :, None] * rows.mT[:, None]) @ columns[:, None]
+
+
+def glare(dice: Dice, size: int) -> Tensor:
+    """A window, a screen or a bare bulb, so bright that it stays white however dark the room comes out."""
+    places, half = torch.linspace(0, 1, size, device=dice.device), dice.log_uniform(0.008, 0.09)
+    down, across = ((places - dice.uniform()).abs() / (half * dice.normal(0.4).exp()) for _ in range(2))
+    squareness = torch.where(dice.chance(0.5), 8.0, 2.0)
+    distance = (down.mT**squareness + across**squareness) ** (1 / squareness)
+    core = ((1 - distance) * half * size).clamp(0, 1) * dice.log_uniform(20, 500)
+    return (core + dice.log_uniform(0.003, 1) / (1 + distance) ** 3) * dice.normal(0.2, 3).exp()
 
 
 def _nightfall(dice: Dice, size: int) -> Tensor:
