@@ -1,3 +1,4 @@
+import copy
 import json
 
 import pytest
@@ -69,9 +70,10 @@ def test_distilling_lowers_both_losses_and_resumes(asked, tmp_path):
     pytest.importorskip("accelerate")
     photos = split([data.coffee(), data.astronaut()], CPU)
     schedule = Schedule(3e-3, steps=5, validation_batches=1, checkpoint_seconds=0)
-    recipe = Distillation(labels=16, held_out_labels=8, pool=32, truth=schedule, fitting=schedule)
+    recipe = Distillation(labels=16, held_out_labels=8, truth=schedule, fitting=schedule)
     torch.manual_seed(0)
-    chain, again, progress = Chain(ChainConfig()), Chain(ChainConfig()), []
+    chain, progress = Chain(ChainConfig()), []
+    again = copy.deepcopy(chain)
     train_student(
         chain, photos, tmp_path, start_accelerator("cpu"), lambda done, _: progress.append(done), recipe
     )

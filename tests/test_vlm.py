@@ -64,14 +64,15 @@ def test_the_real_vlm_ranks_a_dark_picture_below_its_bright_original():
 def test_sharing_the_picture_between_prompts_equals_asking_each_in_full(tiny_llava):
     assessor = vlm.VlmAssessor(tiny_llava)
     model, processor, margins = assessor._model, assessor._processor, []
-    for question in vlm.BLUR:
+    for question in vlm.VISIBILITY + vlm.BLUR:
         text = f"<s><image> {question.asked} Answer: {question.answer_begins}"
         inputs = processor(text=text, images=Image.fromarray(data.astronaut()), return_tensors="pt")
         logits = model(**inputs.to(model.dtype)).logits[0, -1]
         high, low = processor.tokenizer.convert_tokens_to_ids([question.high, question.low])
         margins.append((logits[high] - logits[low]).item())
     tolerance = 1e-3 if model.dtype == torch.float32 else 0.2
-    assert assessor._margin(VIEW, assessor._blur) == pytest.approx(sum(margins) / 2, abs=tolerance)
+    expected = [sum(margins[:2]) / 2, sum(margins[2:]) / 3]
+    assert assessor._margins(VIEW).tolist() == pytest.approx(expected, abs=tolerance)
 
 
 def test_threads_get_the_scores_of_a_batch(tiny_llava):

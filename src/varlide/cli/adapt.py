@@ -35,7 +35,7 @@ def adapt(
     paths, run = find_pictures(photos), RunFolder(output)
 
     from varlide.media.pictures import read_pages
-    from varlide.models.weights import SHIPPED, save_chain
+    from varlide.models.weights import save_chain
     from varlide.restorer import Restorer
     from varlide.training.adaptation import FEWEST_PHOTOS, adapt_to
     from varlide.training.loop import start_accelerator
@@ -45,11 +45,11 @@ def adapt(
             f"{photos}: holds {len(paths)} pictures, and adapting needs {FEWEST_PHOTOS} or more"
         )
     accelerator = start_accelerator(model.device)
-    start = {"weights": run.starting_weights(model.weights), "device": accelerator.device}
+    start = {"weights": run.kept_start or model.weights, "device": accelerator.device}
     restorer = Restorer.load(**asdict(model) | start)
     identity = asdict(settings) | asdict(model) | {"photos": [path.resolve() for path in paths]}
     if accelerator.is_main_process:
-        run.claim(identity, model.weights or SHIPPED)
+        run.claim(identity, lambda path: save_chain(restorer.chain, path))
     accelerator.wait_for_everyone()
     with reporting("adapt", accelerator.is_main_process) as report:
         drift = adapt_to(

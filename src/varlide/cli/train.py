@@ -49,7 +49,7 @@ def train(
     import torch
 
     from varlide.models.chain import Chain, ChainConfig
-    from varlide.models.weights import SHIPPED, load_chain, save_chain
+    from varlide.models.weights import load_chain, save_chain
     from varlide.training.corpus import read_small
     from varlide.training.loop import start_accelerator
     from varlide.training.pretraining import STAGES, pretrain, split
@@ -57,14 +57,15 @@ def train(
     accelerator = start_accelerator(device)
     torch.manual_seed(settings.seed)
     torch.set_flush_denormal(True)  # the tails of synthetic lamps would stall a CPU
-    chain = Chain(ChainConfig()) if scratch else load_chain(run.starting_weights(weights))
+    chain = Chain(ChainConfig()) if scratch else load_chain(run.kept_start or weights)
     corpus = split([read_small(path) for path in paths], accelerator.device)
     start = "scratch" if scratch else weights and weights.resolve()
     # A longer budget may take a run further; anything else makes it another run.
     identity = asdict(settings) | {"steps": None, "minutes": None, "photos": photos.resolve(), "start": start}
     if accelerator.is_main_process:
-        run.claim(identity, None if scratch else weights or SHIPPED)
+        run.claim(identity, lambda path: save_chain(chain, path))
     accelerator.wait_for_everyone()
+    chain = load_chain(run.start)
     for stage in STAGES if settings.stage == "all" else [settings.stage]:
         with reporting(stage, accelerator.is_main_process) as report:
             pretrain(stage, chain, corpus, settings, run.path / stage, accelerator, report)

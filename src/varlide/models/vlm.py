@@ -1,15 +1,16 @@
 """A real vision-language model as the assessor: the logits of two opposite words, with nothing generated."""
 
-import copy
 import inspect
 import threading
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import torch
 from PIL import Image
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
 from varlide.errors import VarlideError, import_extra
 from varlide.hub import without_telemetry
@@ -24,10 +25,14 @@ class Question(NamedTuple):
     low: str
 
 
-VISIBILITY = (Question("Describe the lighting of this photo.", "The photo is very", "bright", "dark"),)
+VISIBILITY = (
+    Question("Describe the lighting of this photo.", "The photo is very", "bright", "dark"),
+    Question("", "The image is too", "bright", "dark"),
+)
 BLUR = (
-    Question("Is this photo blurry?", "", "Yes", "No"),
     Question("Describe the quality of this photo.", "The photo is", "blurry", "clear"),
+    Question("Is there motion blur?", "", "Yes", "No"),
+    Question("", "The image is", "blurred", "clear"),
 )
 
 
@@ -48,7 +53,8 @@ class VlmAssessor:
             # transformers renamed this argument within version 5.
             named = inspect.signature(self._model.forward).parameters
             self._cache_name = "cache" if "cache" in named else "past_key_values"
-            self._visibility, self._blur = (list(map(self._prompt, asked)) for asked in (VISIBILITY, BLUR))
+            self._prompts = [self._prompt(question) for question in VISIBILITY + BLUR]
+            self._endings = self._own_tokens()
             self._centre, self._unit = self._calibrate()
         except Exception as error:  # each model family fails in its own way
             cause = " ".join(str(error).strip().splitlines()[:1])
@@ -56,18 +62,15 @@ class VlmAssessor:
 
     def __call__(self, views: Tensor) -> Tensor:
         with self._lock:
-            margins = [
-                (self._margin(view, self._visibility), self._margin(_brightened(view), self._blur))
-                for view in views.detach().float().cpu()
-            ]
-        return ((torch.tensor(margins) - self._centre) / self._unit).sigmoid().to(views.device)
+            margins = torch.stack([self._margins(view) for view in views.detach().float().cpu()])
+        return ((margins - self._centre) / self._unit).sigmoid().to(views.device)
 
     def _calibrate(self) -> tuple[Tensor, Tensor]:
         """Each model has its own bias between two words. Measure it on a drawn scene, good and spoiled."""
         scene = _drawn_scene()
         shaken = functional.avg_pool2d(scene, (3, 31), 1, (1, 15), count_include_pad=False)
-        low = torch.tensor([self._margin(scene / 6, self._visibility), self._margin(scene, self._blur)])
-        high = torch.tensor([self._margin(scene, self._visibility), self._margin(shaken, self._blur)])
+        good, dark, blurred = map(self._margins, (scene, scene / 6, shaken))
+        low, high = torch.stack([dark[0], good[1]]), torch.stack([good[0], blurred[1]])
         return (low + high) / 2, ((high - low) / 4).clamp(min=0.75)
 
     def _prompt(self, question: Question) -> _Prompt:
@@ -79,26 +82,36 @@ class VlmAssessor:
         high, low = next(pair for pair in zip(*answers, strict=False) if pair[0] != pair[1])
         return _Prompt(text, high, low)
 
-    @torch.inference_mode()
-    def _margin(self, view: Tensor, prompts: list[_Prompt]) -> float:
-        """How far the high word's logit is above the low word's, on average over the prompts."""
+    @torch.no_grad()
+    def _margins(self, view: Tensor) -> Tensor:
+        """For each score, how far the high word's logit is above the low word's, on average."""
         picture = Image.fromarray((view.clamp(0, 1) * 255).round().byte().permute(1, 2, 0).numpy())
-        inputs = [self._inputs(picture, prompt.text) for prompt in prompts]
-        # The picture comes before the question, so it is encoded once for all of them.
-        first = inputs[0]["input_ids"]
-        common = zip(*(each["input_ids"][0, :-1].tolist() for each in inputs), strict=False)
-        shared = next((at for at, tokens in enumerate(common) if len(set(tokens)) > 1), first.shape[1] - 1)
+        # The picture comes before the questions, so it is encoded once for all of them.
+        inputs = self._inputs(picture, self._prompts[0].text)
+        tokens, shared = inputs["input_ids"], -len(self._endings[0])
         opening = {
-            name: value[:, :shared] if value.shape == first.shape else value
-            for name, value in inputs[0].items()
+            name: value[:, :shared] if value.shape == tokens.shape else value
+            for name, value in inputs.items()
         }
         cache = getattr(self._model(**opening, use_cache=True, logits_to_keep=1), self._cache_name)
-        total = 0.0
-        for prompt, each in zip(prompts, inputs, strict=True):
-            rest = {"input_ids": each["input_ids"][:, shared:], self._cache_name: copy.deepcopy(cache)}
-            logits = self._model(**rest, logits_to_keep=1).logits[0, -1].float()
-            total += (logits[prompt.high] - logits[prompt.low]).item()
-        return total / len(prompts)
+        cache.batch_repeat_interleave(len(self._prompts))
+        # Padding follows each prompt's last token, which cannot see it.
+        endings = pad_sequence(self._endings, batch_first=True, padding_value=self._prompts[0].high)
+        logits = self._model(input_ids=endings.to(self.device), **{self._cache_name: cache}).logits
+        gaps = [
+            row[len(ending) - 1, prompt.high].item() - row[len(ending) - 1, prompt.low].item()
+            for row, ending, prompt in zip(logits, self._endings, self._prompts, strict=True)
+        ]
+        return torch.tensor([fmean(gaps[: len(VISIBILITY)]), fmean(gaps[len(VISIBILITY) :])])
+
+    def _own_tokens(self) -> list[Tensor]:
+        """Each prompt's tokens from where the prompts part."""
+        rows = [
+            self._processor.tokenizer.encode(prompt.text, add_special_tokens=False)
+            for prompt in self._prompts
+        ]
+        shared = next(at for at, tokens in enumerate(zip(*rows, strict=False)) if len(set(tokens)) > 1)
+        return [torch.tensor(row[shared:]) for row in rows]
 
     def _inputs(self, picture: Image.Image, text: str) -> Any:
         start = self._processor.tokenizer.bos_token
@@ -133,11 +146,6 @@ def _load(name: str, device: torch.device) -> tuple[Any, Any]:
 
 def _continued(text: str, words: str) -> str:
     return text + words if not words or text[-1].isspace() else f"{text} {words}"
-
-
-def _brightened(view: Tensor) -> Tensor:
-    """In the dark a small model cannot tell sharp from blurred."""
-    return view * (0.42 / view.mean()).clamp(1, 30)
 
 
 def _drawn_scene() -> Tensor:

@@ -54,8 +54,9 @@ class TruthStage(StudentStage):
     Degrading a view costs ten times as much as learning from it, so a pool of them is made once.
     """
 
-    def __init__(self, chain: Chain, photos: Photos, count: int = 32, pool: int | None = None) -> None:
-        pool = pool or (12_000 if photos.training.device.type == "cuda" else 4800)
+    def __init__(self, chain: Chain, photos: Photos, steps: int | None, count: int = 32) -> None:
+        most = 12_000 if photos.training.device.type == "cuda" else 4800
+        pool = min(most, steps * count // 4) if steps else most
         training, held_out = true_labels(photos.training, pool), true_labels(photos.held_out, min(pool, 128))
         super().__init__(chain.student, training, held_out, heads_only=False, count=count)
 
@@ -67,9 +68,7 @@ class Distillation:
     teacher: str = ModelChoice.vlm
     labels: int = 96
     held_out_labels: int = 80
-    pool: int | None = None
-    truth: Schedule | None = field(default_factory=lambda: Schedule(4e-3, steps=2000))
-    """None keeps the student's convolutions as they are."""
+    truth: Schedule = field(default_factory=lambda: Schedule(4e-3, steps=2000))
     fitting: Schedule = field(default_factory=lambda: Schedule(2e-4, steps=100, muon=False))
 
 
@@ -95,13 +94,7 @@ def train_student(
         training = labeller.label(
             photos.training, recipe.labels, lambda made: labelling(recipe.held_out_labels + made, {})
         )
-    if recipe.truth:
-        fit(
-            TruthStage(chain, photos, pool=recipe.pool),
-            recipe.truth,
-            folder / "truth",
-            accelerator,
-            part(0.75, 0.2),
-        )
+    truth = TruthStage(chain, photos, recipe.truth.steps)
+    fit(truth, recipe.truth, folder / "truth", accelerator, part(0.75, 0.2))
     stage = StudentStage(chain.student, training, held_out, heads_only=True)
     fit(stage, recipe.fitting, folder / "teacher", accelerator, part(0.95, 0.05))

@@ -1,6 +1,5 @@
 """Pre-training from clean photos: the stages in their order, with their usual settings."""
 
-import dataclasses
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -100,7 +99,7 @@ def pretrain(
     minutes = settings.minutes * (usual.share if settings.stage == "all" else 1)
     schedule = Schedule(settings.rate or usual.rate, settings.steps, minutes, seed=settings.seed)
     if stage == "student":
-        recipe = dataclasses.replace(Distillation(), truth=schedule)
+        recipe = Distillation(truth=schedule)
         train_student(chain, photos, folder, accelerator, report, recipe)
         return
     count = settings.batch or (usual.gpu_batch if accelerator.device.type == "cuda" else usual.cpu_batch)

@@ -1,7 +1,7 @@
 """The folder beside a run's output: its settings, its starting weights, and each stage's checkpoint."""
 
 import json
-import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 from varlide.atomic import atomic_path
@@ -13,17 +13,18 @@ class RunFolder:
         if output.suffix != ".safetensors":
             raise VarlideError(f"{output}: the output's name must end in .safetensors")
         self.output, self.path = output, output.with_suffix(".run")
-        self._record, self._start = self.path / "settings.json", self.path / "start.safetensors"
+        self._record, self.start = self.path / "settings.json", self.path / "start.safetensors"
 
     @property
     def _under_way(self) -> bool:
         return self._record.exists() and any(self.path.rglob("checkpoint.pt"))
 
-    def starting_weights(self, given: Path | None) -> Path | None:
-        """A run goes on from its own copy, since an upgrade replaces the shipped weights."""
-        return self._start if self._under_way and self._start.exists() else given
+    @property
+    def kept_start(self) -> Path | None:
+        """A run goes on from its own copy of its starting weights: an upgrade replaces the shipped ones."""
+        return self.start if self._under_way and self.start.exists() else None
 
-    def claim(self, identity: dict[str, object], weights: Path | None) -> None:
+    def claim(self, identity: dict[str, object], save_start: Callable[[Path], None]) -> None:
         """Only the same run may go on here, unless the last one left nothing to lose."""
         wanted = json.dumps(identity, default=str, indent=1)
         if self._under_way:
@@ -36,7 +37,6 @@ class RunFolder:
         else:
             with atomic_path(self._record) as partial:
                 partial.write_text(wanted, encoding="utf-8")
-            self._start.unlink(missing_ok=True)
-        if weights and not self._start.exists():
-            with atomic_path(self._start) as partial:
-                shutil.copyfile(weights, partial)
+            self.start.unlink(missing_ok=True)
+        if not self.start.exists():
+            save_start(self.start)
