@@ -29,6 +29,8 @@ class WholeChain(nn.Module):
 def export_onnx(chain: Chain, path: Path, width: int, height: int, options: Options) -> None:
     """Write a graph from `picture` to `restored`, both N×3×height×width RGB in 0..1."""
     import_extra("onnxscript", "export")
+    from varlide.onnx_branches import branch_on_scalars
+
     with torch.no_grad():
         program = torch.onnx.export(
             WholeChain(chain.requires_grad_(False), options).eval(),
@@ -37,11 +39,14 @@ def export_onnx(chain: Chain, path: Path, width: int, height: int, options: Opti
             output_names=["restored"],
             dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
             opset_version=20,
+            # It would take longer than the tracing, and onnxruntime does the same as it loads.
+            optimize=False,
             verbose=False,
         )
     assert program is not None
     # The exporter records a stack trace, with this machine's paths, in every node.
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()
+    branch_on_scalars(program.model.graph)
     with atomic_path(path) as partial:
         program.save(partial, external_data=False)

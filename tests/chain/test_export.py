@@ -3,6 +3,8 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
+from scipy import ndimage
 from tiny import decibels, photos
 
 import varlide
@@ -11,16 +13,22 @@ from varlide.cli.main import run
 WITHOUT_TORCH = """
 import sys, numpy, onnxruntime
 model, given, wanted = sys.argv[1:]
-numpy.save(wanted, onnxruntime.InferenceSession(model).run(["restored"], {"picture": numpy.load(given)})[0])
+session, batches = onnxruntime.InferenceSession(model), numpy.split(numpy.load(given), [2])
+numpy.save(wanted, numpy.concatenate([session.run(["restored"], {"picture": batch})[0] for batch in batches]))
 assert "torch" not in sys.modules
 """
 
 
-def test_onnxruntime_alone_gives_the_librarys_pixels(tmp_path):
+def test_onnxruntime_alone_gives_the_librarys_pixels(tmp_path, monkeypatch):
+    monkeypatch.setattr("varlide.engine.analysis.SMALLEST_LEVEL", 64)
+    monkeypatch.setattr("varlide.engine.analysis.LONG_MOTION", 4.0)
     model, given, wanted = (str(tmp_path / name) for name in ("model.onnx", "in.npy", "out.npy"))
     assert run(["export", model, "--size", "201x139"]) == 0
     assert run(["export", model]) == 1
-    pictures = np.stack([photo[:139, :201] // 4 for photo in photos()]) / np.float32(255)
+    assert [node.op_type for node in onnx.load(model).graph.node].count("If") == 1
+    sharp = [photo[:139, :201] // 4 for photo in photos()[:2]]
+    # The last is shaken enough for the coarser level.
+    pictures = np.stack([*sharp, ndimage.uniform_filter1d(sharp[0], 25, axis=1)]) / np.float32(255)
     np.save(given, pictures.transpose(0, 3, 1, 2))
     quiet = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
     subprocess.run([sys.executable, "-c", WITHOUT_TORCH, model, given, wanted], check=True, env=quiet)
@@ -28,6 +36,8 @@ def test_onnxruntime_alone_gives_the_librarys_pixels(tmp_path):
     restorer.precision = type(restorer.precision)()
     for picture, exported in zip(pictures, np.load(wanted), strict=True):
         assert decibels(255 * restorer(picture), 255 * exported.transpose(1, 2, 0)) > 45
+    says = [restorer.analyse(picture, varlide.Options()).levels()[1:] for picture in pictures]
+    assert [any(level.say.any() for level in levels) for levels in says] == [False, False, True]
     assert os.fsencode(varlide.__path__[0]) not in (tmp_path / "model.onnx").read_bytes()
 
 

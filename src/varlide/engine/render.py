@@ -91,7 +91,9 @@ class Renderer:
         )
         coarse = pad_to_multiple(assemble(region, parts)[0], CELL)
         change = (coarse - halve(sharp)) * functional.interpolate(say, coarse.shape[2:], mode="bilinear")
-        return sharp + double(change)
+        overruled = sharp + double(change)
+        # The exporter turns this choice into a branch.
+        return overruled.where(say.any(), sharp) if torch.compiler.is_exporting() else overruled
 
     def _coarse(self, index: int, tile: Box) -> Tensor:
         if (index, tile) not in self.coarse_tiles:
