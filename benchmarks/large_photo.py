@@ -3,14 +3,11 @@
 import numpy as np
 import torch
 from scenes import mosaic, spoil
+from skimage.metrics import peak_signal_noise_ratio as decibels
 
 from varlide import Options, Restorer
 from varlide.engine.render import Renderer
 from varlide.evaluation.metrics import psnr
-
-
-def decibels(picture: np.ndarray, reference: np.ndarray) -> float:
-    return psnr(torch.from_numpy(picture) / 255, torch.from_numpy(reference) / 255).item()
 
 
 def long_shakes(restorer: Restorer) -> None:

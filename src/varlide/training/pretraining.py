@@ -62,8 +62,9 @@ def _dark_pictures(corpus: Corpus, count: int, side: int) -> list[LazySource]:
     return [partial(Source.of_tensor, picture) for batch in batches for picture in batch.observed.split(1)]
 
 
-def _objective(stage: StageName, chain: Chain, photos: Photos, count: int, settings: Training) -> Objective:
+def objective_for(stage: StageName, chain: Chain, photos: Photos, settings: Training) -> Objective:
     on_gpu = photos.training.device.type == "cuda"
+    count = settings.batch or (STAGES[stage].gpu_batch if on_gpu else STAGES[stage].cpu_batch)
     side = settings.side or (384 if on_gpu else 320 if stage == "blur" else 128)
     if stage == "tokenizer":
         return TokenizerStage(chain, photos, count)
@@ -102,5 +103,4 @@ def pretrain(
         recipe = Distillation(truth=schedule)
         train_student(chain, photos, folder, accelerator, report, recipe)
         return
-    count = settings.batch or (usual.gpu_batch if accelerator.device.type == "cuda" else usual.cpu_batch)
-    fit(_objective(stage, chain, photos, count, settings), schedule, folder, accelerator, report)
+    fit(objective_for(stage, chain, photos, settings), schedule, folder, accelerator, report)

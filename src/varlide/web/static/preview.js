@@ -3,9 +3,10 @@
 import { view } from "./api.js";
 import { drawHistogram } from "./histogram.js";
 
-const DRAFT_SIDE = 720;
+// About a second's work. A view at 100% is seldom larger, so its draft is at the export's own scale.
+const DRAFT_SIDE = 1152;
 // A photo with more pixels than this takes long enough to be worth a draft.
-const QUICK_PIXELS = 0.6e6;
+const QUICK_PIXELS = 1e6;
 // The server can drop a full render only between tiles, so one starts when the hand has come to rest.
 const REST_MS = 500;
 
