@@ -80,9 +80,14 @@ def main() -> None:
     )
     parser.add_argument("--weights")
     arguments = parser.parse_args()
-    print("| Change |", " | ".join(f"{path.name}: {' / '.join(COLUMNS)}" for path in arguments.sets), "|")
-    print("|---" * (1 + len(arguments.sets)) + "|")
+    print(
+        "| Change |",
+        " | ".join(f"{path.name}: {' / '.join(COLUMNS)}" for path in arguments.sets),
+        "| Pictures worse : better |",
+    )
+    print("|---" * (2 + len(arguments.sets)) + "|")
     turns: list[float] = []
+    unchanged: dict[tuple[int, str], float] = {}
     for name, change in CHANGES.items():
         restorer = Restorer.load(arguments.weights)
         if not turns:
@@ -91,11 +96,18 @@ def main() -> None:
                 lambda *call: turns.append(call[2][1].abs().mean().item())
             )
         change(restorer)
-        summaries = [evaluate_dataset(find_dataset(path), restorer).summary for path in arguments.sets]
+        results = [evaluate_dataset(find_dataset(path), restorer) for path in arguments.sets]
         cells = [
-            " / ".join(format(summary[key], style) for key, style in COLUMNS.items()) for summary in summaries
+            " / ".join(format(result.summary[key], style) for key, style in COLUMNS.items())
+            for result in results
         ]
-        print(f"| {name} |", " | ".join(cells), "|", flush=True)
+        each = {
+            (at, row.name): row.figures["psnr_m"] for at, result in enumerate(results) for row in result.rows
+        }
+        unchanged = unchanged or each
+        worse = sum(each[picture] < unchanged[picture] - 0.005 for picture in each)
+        better = sum(each[picture] > unchanged[picture] + 0.005 for picture in each)
+        print(f"| {name} |", " | ".join(cells), f"| {worse} : {better} |", flush=True)
     print(f"\nλ is {mix:.3f}; VGPM turns the phase by {sum(turns) / len(turns):.1e} rad on average.")
 
 

@@ -25,16 +25,20 @@ from varlide.batch.allocator import keep_freed_memory
 from varlide.models.precision import Precision
 
 
+def now() -> float:
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
 def interleaved(jobs: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
     """Print each job's median and range after a warm-up. Taking turns spreads any drift evenly."""
     times = defaultdict(list)
     for _ in range(rounds + 1):
         for name, job in jobs.items():
-            start = time.perf_counter()
+            start = now()
             job()
-            if torch.cuda.is_available():
-                torch.cuda.synchronize()
-            times[name].append(time.perf_counter() - start)
+            times[name].append(now() - start)
     medians = {name: statistics.median(taken[1:]) for name, taken in times.items()}
     for name, taken in times.items():
         print(f"{name:32} {medians[name]:8.3f} s  ({min(taken[1:]):.3f} to {max(taken[1:]):.3f})")
@@ -44,20 +48,21 @@ def interleaved(jobs: dict[str, Callable[[], object]], rounds: int) -> dict[str,
 def by_stage(restorer: Restorer, job: Callable[[], object]) -> None:
     spent: dict[str, float] = defaultdict(float)
 
-    def clock(name: str, sign: int) -> Callable[..., None]:
-        def hook(*_: object) -> None:
-            if restorer.device.type == "cuda":
-                torch.cuda.synchronize()
-            spent[name] += sign * time.perf_counter()
+    def clocked(name: str, method: Callable[..., object]) -> Callable[..., object]:
+        def call(*arguments: object) -> object:
+            start = now()
+            result = method(*arguments)
+            spent[name] += now() - start
+            return result
 
-        return hook
+        return call
 
     for name, stage in restorer.chain.named_children():
-        stage.register_forward_pre_hook(clock(name, -1))
-        stage.register_forward_hook(clock(name, 1))
-    start = time.perf_counter()
+        for method in ("believe", "deconvolve") if name == "blur" else ("forward",):
+            setattr(stage, method, clocked(name, getattr(stage, method)))
+    start = now()
     job()
-    spent["the rest"] = time.perf_counter() - start - sum(spent.values())
+    spent["the rest"] = now() - start - sum(spent.values())
     print("stages:", ", ".join(f"{name} {seconds:.3f} s" for name, seconds in spent.items()))
 
 
@@ -83,6 +88,9 @@ def library(arguments: argparse.Namespace) -> None:
     jobs: dict[str, Callable[[], object]] = {
         "varlide": lambda: restorer(tensor if arguments.batch else pixels)
     }
+    if arguments.vlm:
+        judge = Restorer.load(assessor="vlm")
+        jobs["the VLM's scores alone"] = lambda: judge.assess(pixels)
     if arguments.onnx:
         jobs["onnxruntime"] = exported(arguments.onnx, tensor)
     if arguments.peer:
@@ -144,6 +152,7 @@ if __name__ == "__main__":
     parser.add_argument("--numbers", choices=("float32", "bfloat16", "int8"))
     parser.add_argument("--batch", type=int, help="pass this many frames at once, as a tensor on the device")
     parser.add_argument("--onnx", help="also time this file from `varlide export`")
+    parser.add_argument("--vlm", action="store_true")
     parser.add_argument("--cli", action="store_true")
     given = parser.parse_args()
     keep_freed_memory()

@@ -1,11 +1,11 @@
 """The share of a backbone step that goes into making its batch, on this machine's device."""
 
 import argparse
-import time
 from collections import Counter
 from pathlib import Path
 
 import torch
+from speed import now
 
 from varlide.media.formats import find_pictures
 from varlide.models.weights import load_chain
@@ -25,13 +25,6 @@ stage = objective_for("backbone", load_chain(), photos, Training()).to(
     device, memory_format=torch.channels_last
 )
 optimiser, spent = Optimiser(stage, muon=True), Counter()
-
-
-def now() -> float:
-    if device.type == "cuda":
-        torch.cuda.synchronize()
-    return time.perf_counter()
-
 
 with torch.no_grad():
     # A pool renews faster until it is full.

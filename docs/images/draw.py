@@ -9,6 +9,7 @@ from scenes import spoil
 from skimage import data
 
 from varlide import Options, Restorer
+from varlide.ops.colour import as_bytes
 
 HERE = Path(__file__).parent
 
@@ -25,8 +26,8 @@ def sheet(panels: dict[str, np.ndarray], columns: int, name: str) -> None:
     canvas.save(HERE / name, quality=88)
 
 
-def as_bytes(picture: torch.Tensor) -> np.ndarray:
-    return (picture[0].clamp(0, 1) * 255).round().byte().permute(1, 2, 0).cpu().numpy()
+def as_pixels(picture: torch.Tensor) -> np.ndarray:
+    return as_bytes(picture[0]).permute(1, 2, 0).cpu().numpy()
 
 
 @torch.no_grad()
@@ -42,10 +43,10 @@ def main() -> None:
     scores = restorer.analyse(dark, Options()).scores
     panels = {
         f"input: v {scores.visibility:.2f}, b {scores.blur:.2f}": dark,
-        "VICM": as_bytes(toned),
-        "deconvolved view": as_bytes(torch.nn.functional.avg_pool2d(toned, 2) + field.correction[:, :3]),
-        "backbone: denoised": as_bytes(result.denoised),
-        "backbone: sharp": as_bytes(result.sharp),
+        "VICM": as_pixels(toned),
+        "deconvolved view": as_pixels(torch.nn.functional.avg_pool2d(toned, 2) + field.correction[:, :3]),
+        "backbone: denoised": as_pixels(result.denoised),
+        "backbone: sharp": as_pixels(result.sharp),
         "VGPM: the result": restored,
     }
     sheet(panels, 3, "stages.jpg")

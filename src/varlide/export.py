@@ -28,7 +28,7 @@ class WholeChain(nn.Module):
 
 def export_onnx(chain: Chain, path: Path, width: int, height: int, options: Options) -> None:
     """Write a graph from `picture` to `restored`, both N×3×height×width RGB in 0..1."""
-    import_extra("onnxscript", "export")
+    onnxscript = import_extra("onnxscript", "export")
     from varlide.onnx_branches import branch_on_scalars
 
     with torch.no_grad():
@@ -39,11 +39,13 @@ def export_onnx(chain: Chain, path: Path, width: int, height: int, options: Opti
             output_names=["restored"],
             dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
             opset_version=20,
-            # It would take longer than the tracing, and onnxruntime does the same as it loads.
+            # Its pattern matching takes longer than the tracing, and onnxruntime does the same on loading.
             optimize=False,
             verbose=False,
         )
     assert program is not None
+    onnxscript.optimizer.fold_constants(program.model)
+    onnxscript.optimizer.remove_unused_nodes(program.model)
     # The exporter records a stack trace, with this machine's paths, in every node.
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()

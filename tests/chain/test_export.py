@@ -31,7 +31,8 @@ def test_onnxruntime_alone_gives_the_librarys_pixels(tmp_path, monkeypatch):
     pictures = np.stack([*sharp, ndimage.uniform_filter1d(sharp[0], 25, axis=1)]) / np.float32(255)
     np.save(given, pictures.transpose(0, 3, 1, 2))
     quiet = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
-    subprocess.run([sys.executable, "-c", WITHOUT_TORCH, model, given, wanted], check=True, env=quiet)
+    script = [sys.executable, "-c", WITHOUT_TORCH, model, given, wanted]
+    assert subprocess.run(script, env=quiet, capture_output=True, text=True).stderr == ""
     restorer = varlide.Restorer.load(device="cpu")
     restorer.precision = type(restorer.precision)()
     for picture, exported in zip(pictures, np.load(wanted), strict=True):

@@ -75,6 +75,15 @@ def test_each_number_format_agrees_with_float32(fast):
     assert np.array_equal(*results) == (fast.numbers == "float32")
 
 
+@pytest.mark.parametrize("stops", [4, 7])
+def test_a_lit_window_does_not_keep_a_room_dark(stops):
+    room = darkened(data.coffee(), stops)
+    with_window = room.copy()
+    with_window[30:70, 40:90] = 255
+    alone, lit = (restore(picture, denoise=0, deblur=0)[100:].mean() for picture in (room, with_window))
+    assert lit == pytest.approx(alone, rel=0.2)
+
+
 def test_sharp_tiles_are_not_taken_for_motion():
     tiles = rounded(np.random.default_rng(0).uniform(0, 230, (8, 8, 3))).repeat(32, 0).repeat(32, 1)
     assert decibels(restore(tiles, exposure="off"), tiles) > 40
@@ -100,4 +109,4 @@ def test_a_star_field_keeps_its_stars_and_its_dark_sky():
     sky[16::32, 16::32] = np.linspace(300, 1400, 64).reshape(8, 8)
     result = restore(noisy(ndimage.gaussian_filter(sky, 1)[..., None] + [4, 4, 6], 1.5)).mean(2)
     assert ndimage.label(result > np.median(result) + 25)[1] == 64
-    assert np.median(result) < 64  # a dark room would be lifted to about 90
+    assert np.median(result) < 25  # a dark room would be lifted to about 90

@@ -23,7 +23,7 @@ class Scores(NamedTuple):
     """0 is sharp, 1 is very blurred."""
 
 
-class Summary(nn.Module):
+class PooledFeatures(nn.Module):
     """Strided convolutions, then each channel's mean and maximum over the picture."""
 
     def __init__(self, *widths: int) -> None:
@@ -49,9 +49,9 @@ class Student(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.tone = Summary(6, 16, 32, 32)
+        self.tone = PooledFeatures(6, 16, 32, 32)
         self.edges = nn.Conv2d(1, 16, 5, bias=False)
-        self.detail = Summary(16, 24, 32, 48)
+        self.detail = PooledFeatures(16, 24, 32, 48)
         self.visibility = nn.Sequential(nn.Linear(64, 32), nn.SiLU(), nn.Linear(32, 1))
         self.blur = nn.Sequential(nn.Linear(96, 48), nn.SiLU(), nn.Linear(48, 1))
 

@@ -10,7 +10,7 @@ from varlide.ops.curves import STEPS
 from varlide.ops.fourier import irfft2, rfft2
 from varlide.ops.phase import phase_change, turn
 
-VIEW = 64
+SPECTRUM_SIDE = 64
 # A constant F of 0.05 already ruins a picture, and an untrained sigmoid would give 0.5.
 START = -9.0
 IDLE = 1e-6
@@ -31,7 +31,7 @@ class Vgpm(nn.Module):
             area = picture.shape[2] * picture.shape[3]
             power = torch.addcmul(real * real, imaginary, imaginary) / area
             bins = torch.cat([(power + 1e-8).log() / 4 + 2, phase / torch.pi, phase.abs() - 1.5], dim=1)
-            view = functional.interpolate(bins, (VIEW, VIEW), mode="bilinear")
+            view = functional.interpolate(bins, (SPECTRUM_SIDE, SPECTRUM_SIDE), mode="bilinear")
         score = 4 * blur[:, None] - 2
         _, maps = self.estimator(view, score)
         maps = (maps + START).sigmoid()

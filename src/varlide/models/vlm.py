@@ -16,6 +16,7 @@ from varlide.errors import VarlideError, import_extra
 from varlide.hub import without_telemetry
 from varlide.models.assessor import VIEW
 from varlide.models.precision import Precision
+from varlide.ops.colour import as_bytes
 
 
 class Question(NamedTuple):
@@ -85,7 +86,7 @@ class VlmAssessor:
     @torch.no_grad()
     def _margins(self, view: Tensor) -> Tensor:
         """For each score, how far the high word's logit is above the low word's, on average."""
-        picture = Image.fromarray((view.clamp(0, 1) * 255).round().byte().permute(1, 2, 0).numpy())
+        picture = Image.fromarray(as_bytes(view).permute(1, 2, 0).numpy())
         # The picture comes before the questions, so it is encoded once for all of them.
         inputs = self._inputs(picture, self._prompts[0].text)
         tokens, shared = inputs["input_ids"], -len(self._endings[0])

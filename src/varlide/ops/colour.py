@@ -1,4 +1,4 @@
-"""Brightness and gamma."""
+"""Brightness, gamma and rounding."""
 
 import torch
 from torch import Tensor
@@ -8,6 +8,10 @@ def luma(rgb: Tensor) -> Tensor:
     """Rec. 601 luma, N×1×H×W."""
     red, green, blue = rgb.split(1, dim=1)
     return (0.299 * red).add(green, alpha=0.587).add(blue, alpha=0.114)
+
+
+def as_bytes(picture: Tensor) -> Tensor:
+    return (picture.float().clamp(0, 1) * 255).round().byte()
 
 
 def srgb_to_linear(encoded: Tensor) -> Tensor:

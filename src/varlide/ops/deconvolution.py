@@ -15,6 +15,8 @@ REACH = 24
 candidates are the half plane of `REACH + 1` rows and `2·REACH + 1` columns."""
 SKIRT = 3
 """Extra rows above and columns to the right of the candidates in the evidence."""
+CACHED_WINDOWS = 72
+"""How many are filtered at a time, so that they stay in a CPU's cache."""
 
 
 def candidate_motions() -> tuple[Tensor, Tensor]:
@@ -105,8 +107,10 @@ def filter_cells(picture: Tensor, responses: Tensor) -> Tensor:
     """Filter each cell with its own response (N×rows×columns×half spectrum, zero at DC) and blend."""
     windows = _windows(functional.pad(picture, (CELL,) * 4, mode="replicate"))
     edge = (_hann(WINDOW, picture.device) * 4).clamp(max=1)
-    tapered = (windows - windows.mean((-2, -1), keepdim=True)) * (edge[:, None] * edge)
-    middle = slice(CELL // 2, -CELL // 2)
-    pieces = filtered(tapered, responses[:, None])[..., middle, middle]
-    across = _blend(pieces.transpose(-3, -2))
-    return _blend(across.movedim(-1, 2)).transpose(-2, -1)
+    taper, middle = edge[:, None] * edge, slice(CELL // 2, -CELL // 2)
+    rows = max(1, CACHED_WINDOWS // windows.shape[3]) if picture.is_cpu else windows.shape[2]
+    across = []
+    for band, response in zip(windows.split(rows, dim=2), responses.split(rows, dim=1), strict=True):
+        tapered = (band - band.mean((-2, -1), keepdim=True)) * taper
+        across.append(_blend(filtered(tapered, response[:, None])[..., middle, middle].transpose(-3, -2)))
+    return _blend(torch.cat(across, dim=2).movedim(-1, 2)).transpose(-2, -1)

@@ -14,7 +14,7 @@ from torch import Tensor
 from varlide.atomic import atomic_path
 from varlide.models.assessor import VIEW
 from varlide.models.vlm import BLUR, VISIBILITY, VlmAssessor
-from varlide.ops.colour import luma
+from varlide.ops.colour import as_bytes, luma
 from varlide.training.chance import seeded
 from varlide.training.corpus import Corpus
 from varlide.training.degrade import MARGIN, Degraded, degrade
@@ -37,7 +37,7 @@ def _joined(batches: list[Labels], device: torch.device) -> Labels:
 
 
 def _bytes(degraded: Degraded) -> Tensor:
-    return (degraded.observed * 255).round().byte().contiguous()
+    return as_bytes(degraded.observed).contiguous()
 
 
 def _truth(degraded: Degraded) -> Tensor:

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from varlide.atomic import atomic_path
 from varlide.errors import VarlideError, import_extra
+from varlide.ops.colour import as_bytes
 from varlide.training.chance import seeded
 from varlide.training.objective import Objective
 from varlide.training.optimiser import Optimiser
@@ -72,7 +73,7 @@ def validate(objective: Objective, batches: int, sheet: Path | None = None) -> d
             totals[name] = totals.get(name, 0) + value.item() / batches
         if sheet and outcome.pictures and index == 0:
             grid = torch.cat([torch.cat(list(batch[:8]), dim=2) for batch in outcome.pictures], dim=1)
-            pixels = (grid.float().clamp(0, 1) * 255).round().byte().permute(1, 2, 0).cpu().numpy()
+            pixels = as_bytes(grid).permute(1, 2, 0).cpu().numpy()
             with atomic_path(sheet) as partial:
                 Image.fromarray(pixels).save(partial, quality=92)
     return totals

@@ -76,7 +76,10 @@ class Darkening(NamedTuple):
             * depth
             / 255
         )
-        return Darkening(exposure, dimming, dice.uniform(0, 1.4).clamp(max=1), black)
+        # What was clipped mostly stays white.
+        has_white = (luma(bright) > 0.98).float().mean((1, 2, 3), keepdim=True) > 0.002
+        sparing = torch.where(has_white & dice.chance(0.7), 1, dice.uniform(0, 1.3).clamp(max=1))
+        return Darkening(exposure, dimming, sparing, black)
 
     def apply(self, light: Tensor, response: Response) -> Tensor:
         pixels = response.encode(light * self.exposure)
