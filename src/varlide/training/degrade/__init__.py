@@ -9,7 +9,7 @@ from torch.nn import functional
 from varlide.training.chance import Dice
 from varlide.training.degrade.camera import Darkening, Response
 from varlide.training.degrade.motion import MARGIN, defocus, shake
-from varlide.training.degrade.scene import glare, light_scene
+from varlide.training.degrade.scene import far_lights, glare, light_scene
 from varlide.training.degrade.sensor import add_noise, as_saved
 
 __all__ = ["MARGIN", "Degraded", "darken", "degrade"]
@@ -68,8 +68,12 @@ def darken(overviews: Tensor) -> tuple[Tensor, Tensor]:
     dice = Dice.like(overviews)
     response = Response.draw(dice)
     light, open_sky = light_scene(overviews, response, night_share=0.2, scale=0.3)
-    light = light + glare(dice, overviews.shape[-1]) * (dice.chance(0.22) & ~open_sky)
+    distant = dice.chance(0.05) & ~open_sky
+    light = far_lights(light, distant) + glare(dice, overviews.shape[-1]) * (dice.chance(0.22) & ~open_sky)
     bright = response.encode(light)
     # A dark sky is no fault of the camera's.
     dark = Darkening.draw(bright, share=0.74 * ~open_sky).apply(light, response)
+    # Noise and codecs leave a tinted floor under black, which must not be lifted with the scene.
+    floor = (dice.uniform(0, 2.5) + dice.normal(0.7, channels=3)).clamp(min=0) / 255
+    dark = dark + floor * (1 - dark) * (distant & dice.chance(0.8))
     return add_noise(dark, dice.chance(0.7), strength=0.2), bright

@@ -40,7 +40,7 @@ class Response(NamedTuple):
 
 def _cast(dice: Dice) -> Tensor:
     """Log gains on red, green and blue. Most lamps are warm, and an unbalanced sensor is green."""
-    warmth = 0.12 + dice.normal(0.4) * dice.log_uniform(0.5, 1.6)
+    warmth = (0.2 + dice.normal(0.4)) * dice.log_uniform(0.5, 2.2)
     return torch.cat([0.8 * warmth, 0.15 + dice.normal(0.2), -1.2 * warmth], dim=1)
 
 

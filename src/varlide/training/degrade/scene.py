@@ -78,6 +78,16 @@ def _open_sky(light: Tensor, chosen: Tensor) -> Tensor:
     )
 
 
+def far_lights(light: Tensor, chosen: Tensor) -> Tensor:
+    """A city from afar or a crowd with its phones: mostly black, with clusters of tiny lights."""
+    dice, size = Dice.like(light), light.shape[-1]
+    density = (dice.field(size, 7) * 3 + dice.uniform(-4, -1)).sigmoid() * dice.uniform(0.1, 0.7)
+    chance, power = torch.rand_like(light[:, :2]).split(1, dim=1)
+    points = (chance < density) * power**3 * dice.log_uniform(0.01, 0.5) * dice.normal(0.25, 3).exp()
+    lit = (dice.field(size, 6) * dice.uniform(0.8, 2) + dice.uniform(-5, -3)).clamp(max=0).exp()
+    return torch.where(chosen, light.clamp(max=4) * lit + points, light)
+
+
 class Scene(NamedTuple):
     light: Tensor
     """Linear, and unbounded above."""
