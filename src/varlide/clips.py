@@ -32,8 +32,8 @@ _HOLD = 0.85
 
 def restore_clip(
     restorer: "Restorer",
-    source: Path,
-    target: Path,
+    source: Path | str,
+    target: Path | str,
     options: Options,
     *,
     strip_metadata: bool = False,
@@ -44,7 +44,7 @@ def restore_clip(
     from varlide.media.video import edit_clip
 
     edit = FrameRestorer(restorer, options)
-    return edit_clip(source, target, edit, strip_metadata=strip_metadata, progress=progress)
+    return edit_clip(Path(source), Path(target), edit, strip_metadata=strip_metadata, progress=progress)
 
 
 class FrameRestorer:

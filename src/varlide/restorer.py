@@ -1,6 +1,7 @@
 """The one entry point that the command line, the page, video and Ray all call."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -13,7 +14,7 @@ from varlide.engine.render import Layers, Renderer
 from varlide.engine.source import Source, store
 from varlide.errors import VarlideError
 from varlide.images import AnyImage, change_image, check_range, checked, is_rgb_batch
-from varlide.models.assessor import Scores
+from varlide.models.assessor import VIEW, Scores
 from varlide.models.chain import Chain
 from varlide.models.precision import Precision
 from varlide.models.weights import load_chain
@@ -32,6 +33,13 @@ def pick_device(name: str | torch.device | None) -> torch.device:
     if device.type != "cpu" and (device.type != "cuda" or (device.index or 0) >= torch.cuda.device_count()):
         raise VarlideError(f"cannot run on {name}: it is neither the CPU nor one of this machine's CUDA GPUs")
     return device
+
+
+@contextmanager
+def _on_its_own_terms() -> Iterator[None]:
+    """No gradients, and no autocast of the caller's: curves and Fourier transforms need float32."""
+    with torch.no_grad(), torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+        yield
 
 
 class Restorer:
@@ -85,24 +93,24 @@ class Restorer:
 
         return BlendingRenderer(self.chain, self.precision, analysis)
 
-    @torch.no_grad()
+    @_on_its_own_terms()
     def _restore_batch(self, pictures: torch.Tensor, options: Options) -> torch.Tensor:
         """Many pictures in each pass: one alone leaves a GPU waiting for its kernels to be launched."""
         check_range(*(bound.item() for bound in pictures.aminmax()))
         if options == UNCHANGED:
             return pictures.clone()
         results = []
-        for part in pictures.split(max(1, BATCH_PIXELS // pictures[0, 0].numel())):
+        for part in pictures.split(max(1, BATCH_PIXELS // max(pictures[0, 0].numel(), VIEW**2))):
             source = Source.of_tensor(part.to(self.device, torch.float32).clamp(0, 1))
             analysis = analyse(self.chain, self.assessor, self.precision, source, options.exposure)
             results.append(self._renderer(analysis).render_whole(options).to(pictures))
         return torch.cat(results)
 
-    @torch.no_grad()
+    @_on_its_own_terms()
     def assess(self, pixels: np.ndarray) -> Scores:
         return Scores(*self.assessor(view_of(Source.of_pixels(checked(pixels), self.device)))[0].tolist())
 
-    @torch.no_grad()
+    @_on_its_own_terms()
     def analyse(
         self, pixels: np.ndarray, options: Options, previous: Analysis | None = None, inertia: float = 0.0
     ) -> Analysis:
@@ -113,7 +121,7 @@ class Restorer:
         source = Source.of_pixels(checked(pixels), self.device)
         return analyse(self.chain, self.assessor, self.precision, source, options.exposure, previous, inertia)
 
-    @torch.no_grad()
+    @_on_its_own_terms()
     def render(
         self,
         pixels: np.ndarray,

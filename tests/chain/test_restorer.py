@@ -107,12 +107,18 @@ def test_a_region_is_the_same_part_of_the_whole(restorer):
 def test_a_batch_in_one_pass_equals_its_pictures_one_by_one(restorer, monkeypatch):
     """A GPU takes this path."""
     monkeypatch.setattr(restorer, "precision", Precision())
-    monkeypatch.setattr("varlide.restorer.BATCH_PIXELS", 2 * 70 * 90)
+    monkeypatch.setattr("varlide.restorer.BATCH_PIXELS", 2 * 512**2)
     batch = torch.cat([planes(photo[:70, :90] // 5) for photo in photos()]).double()
     together = restorer._restore_batch(batch, Options(0.3, denoise=0.5))
     torch.testing.assert_close(together, restorer(batch, exposure=0.3, denoise=0.5), atol=1e-4, rtol=0)
     with pytest.raises(ValueError, match=r"0\.\.1"):
         restorer._restore_batch(255 * batch, Options())
+
+
+def test_a_callers_autocast_changes_nothing(restorer):
+    with torch.autocast("cpu", torch.bfloat16):
+        within = restorer(dark(40, 50, 3))
+    assert np.array_equal(within, restorer(dark(40, 50, 3)))
 
 
 def test_threads_get_what_one_call_gets(restorer):
@@ -128,6 +134,7 @@ def test_threads_get_what_one_call_gets(restorer):
 def test_a_broken_result_is_an_error(bias, cause):
     chain = tiny_chain().requires_grad_(False)
     chain.backbone.head.bias.fill_(bias)
+    chain.backbone.downs[0].bias.mul_(bias)
     with pytest.raises(VarlideError, match=cause):
         Restorer(chain, CPU)(dark(32, 32, 3))
 

@@ -25,6 +25,8 @@ def adapt(
 ) -> None:
     """Adapt the model to one camera, from its dark photos alone. Use the result with --weights.
 
+    By default it takes 200 steps.
+
     Parameters
     ----------
     photos

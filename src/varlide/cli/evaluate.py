@@ -78,7 +78,7 @@ def evaluate(
         judge = model.vlm if model.assessor == "vlm" else model.assessor
         settings = {
             "model": f"weights {model.weights or 'as shipped'}, backbone {model.backbone}, "
-            f"assessor {judge}, on {restorer.device}",
+            f"assessor {judge}, on {restorer.device} in {restorer.precision.numbers}",
             "controls": ", ".join(f"{name} {value}" for name, value in dataclasses.asdict(options).items()),
         }
     report.mkdir(parents=True, exist_ok=True)  # fail now, not after the run

@@ -56,7 +56,7 @@ def restore(
     overwrite
         Redo files whose output exists. An input is never overwritten.
     strip_metadata
-        Leave out EXIF, XMP and IPTC. The colour profile stays.
+        Leave out EXIF, XMP, IPTC, comments, and a clip's tags and chapters. The colour profile stays.
     compare
         Also write a before/after picture, OUTPUT.compare.jpg.
     json

@@ -66,9 +66,9 @@ class Renderer:
         level = self.analysis.levels()[index]
         inside = tile.grown(MARGIN) & level.source.whole
         cells = inside.shrunk(UNIT)
-        toned = pad_to_multiple(level.source.read(inside), UNIT)
+        toned, blur = pad_to_multiple(level.source.read(inside), UNIT), level.blur().cut(cells)
         with self.precision.fast():
-            restored = self.chain.backbone(toned, level.blur().cut(cells))
+            restored = self.chain.backbone(toned, blur)
         sharp = self._overrule(index + 1, cells, restored.sharp)
         doubt = smear(toned, restored.denoised)
         return cells.enlarged(UNIT), Layers(

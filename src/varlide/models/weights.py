@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 from varlide.atomic import atomic_path
 from varlide.errors import VarlideError
@@ -41,7 +41,7 @@ def save_chain(chain: Chain, path: Path) -> None:
         "config": json.dumps(dataclasses.asdict(chain.config)),
     }
     with atomic_path(path) as partial:
-        save_file(tensors, partial, header)
+        partial.write_bytes(save(tensors, header))  # save_file would let only the owner read it
 
 
 def load_chain(

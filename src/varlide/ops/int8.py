@@ -3,6 +3,8 @@
 Scales are measured at each call, so any weights work as they are, with no calibration.
 """
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -14,7 +16,8 @@ def _to_bytes(features: Tensor) -> tuple[Tensor, float, int]:
     """N×H×W×C as bytes with a border of zeros, one byte's worth, and the byte that means zero."""
     low, high = (bound.item() for bound in features.aminmax())
     step = (max(high, 0) - min(low, 0)) / 254 or 1.0
-    zero = round(-min(low, 0) / step)
+    # A step that is not finite spoils the result, where it is reported.
+    zero = round(-min(low, 0) / step) if math.isfinite(step) else 0
     count, height, width, channels = features.shape
     padded = torch.full((count, height + 2, width + 2, channels), zero, dtype=torch.uint8)
     # torch vectorises the cast to int16, but not the one to bytes.

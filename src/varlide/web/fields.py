@@ -26,7 +26,7 @@ class Controls(BaseModel):
 
 class Export(Controls):
     format: str | None = Field(None, description=f"One of {', '.join(_FORMATS)}. By default the upload's.")
-    strip_metadata: bool = Field(False, description="Leave out EXIF, XMP and IPTC.")
+    strip_metadata: bool = Field(False, description="Leave out EXIF, XMP, IPTC and comments.")
 
     def suffix(self) -> str | None:
         if not self.format:
