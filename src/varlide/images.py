@@ -17,10 +17,9 @@ def check_range(lowest: float, highest: float) -> None:
         raise ValueError(f"floating-point pixels must lie in 0..1, not in {lowest}..{highest}")
 
 
-def is_rgb_batch(image: Any) -> bool:
-    """Whether this is a floating-point tensor, N×3×H×W and not empty."""
-    floating = isinstance(image, torch.Tensor) and image.is_floating_point()
-    return floating and image.dim() == 4 and image.shape[1] == 3 and image.numel() > 0
+def is_rgb_batch(image: torch.Tensor) -> bool:
+    """Whether it is floating-point, N×3×H×W and not empty."""
+    return image.is_floating_point() and image.dim() == 4 and image.shape[1] == 3 and image.numel() > 0
 
 
 def checked(pixels: np.ndarray) -> np.ndarray:

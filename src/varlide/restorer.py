@@ -82,7 +82,8 @@ class Restorer:
         The result has the same kind, size and dtype. Floating-point pixels run from 0 to 1.
         """
         options = Options(exposure, denoise, deblur)
-        if self.device.type == "cuda" and self.chain.backbone_name == "compact" and is_rgb_batch(image):
+        batched = self.device.type == "cuda" and self.chain.backbone_name == "compact"
+        if batched and isinstance(image, torch.Tensor) and is_rgb_batch(image):
             return self._restore_batch(image, options)
         return change_image(image, lambda pixels: self.render(pixels, self.analyse(pixels, options), options))
 

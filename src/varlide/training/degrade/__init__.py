@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from varlide.ops.curves import trim
 from varlide.training.chance import Dice
 from varlide.training.degrade.camera import Darkening, Response
 from varlide.training.degrade.motion import MARGIN, defocus, shake
@@ -73,6 +74,8 @@ def darken(overviews: Tensor) -> tuple[Tensor, Tensor]:
     bright = response.encode(light)
     # A dark sky is no fault of the camera's.
     dark = Darkening.draw(bright, share=0.74 * ~open_sky).apply(light, response)
+    # Such a scene is mostly black even at its best, and a camera shows it darker still.
+    dark = torch.where(distant, trim(dark, dice.log_uniform(0.2, 0.4)), dark)
     # Noise and codecs leave a tinted floor under black, which must not be lifted with the scene.
     floor = (dice.uniform(0, 2.5) + dice.normal(0.7, channels=3)).clamp(min=0) / 255
     dark = dark + floor * (1 - dark) * (distant & dice.chance(0.8))
