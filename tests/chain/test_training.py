@@ -111,14 +111,15 @@ def test_a_checkpoint_does_not_undo_what_an_earlier_stage_has_learnt_since(tmp_p
     torch.testing.assert_close(further.backbone.tokenizer.encoder[0].weight, learnt, atol=1e-4, rtol=0)
 
 
-def test_a_checkpoint_that_does_not_record_its_start_is_resumed(tmp_path):
+def test_a_checkpoint_with_no_recorded_start_and_more_trained_is_resumed_whole(tmp_path):
     schedule = Schedule(3e-3, steps=2, validation_batches=1)
     first, second = (TokenizerStage(tiny_chain(seed), corpus(), 2) for seed in (0, 1))
     fit(first, schedule, tmp_path, start_accelerator("cpu"))
     state = torch.load(tmp_path / "checkpoint.pt")
     del state["start"]
     torch.save(state, tmp_path / "checkpoint.pt")
-    fit(second, schedule, tmp_path, start_accelerator("cpu"))
+    second.chain.backbone.tokenizer.encoder.requires_grad_(False)
+    fit(second, dataclasses.replace(schedule, steps=3, rate=1e-9), tmp_path, start_accelerator("cpu"))
     torch.testing.assert_close(*(stage.chain.backbone.tokenizer.state_dict() for stage in (first, second)))
 
 

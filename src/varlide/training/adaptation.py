@@ -57,8 +57,10 @@ class Drift(NamedTuple):
 
 def plan(settings: Adapting, photos: int, processes: int) -> tuple[Recipe, Schedule]:
     if settings.preset == "camera":
-        recipe = Recipe(settings.side or 128, settings.batch or 2, overviews=16, base_exposure=None)
-        return recipe, Schedule(settings.rate or 1e-4, settings.steps or 200, muon=False, seed=settings.seed)
+        recipe = Recipe(
+            settings.side or 128, settings.batch or 2, overviews=16, base_exposure=None, camera_only=True
+        )
+        return recipe, Schedule(settings.rate or 2e-4, settings.steps or 200, muon=False, seed=settings.seed)
     count = settings.batch or 4
     steps = settings.steps or math.ceil(PAPER_EPOCHS * photos / (count * processes))
     halvings = tuple(epoch / PAPER_EPOCHS for epoch in PAPER_HALVINGS)

@@ -122,10 +122,19 @@ class _Run:
             if state.get("start", self.start) != self.start:
                 return
             with torch.no_grad():
-                for name, parameter in self.trained.items():
-                    parameter.copy_(state["trained"][name])
-            self.optimiser.load_state_dict(state["optimiser"])
-        except (RuntimeError, KeyError, ValueError, EOFError, pickle.UnpicklingError) as error:
+                for name in self.trained | state["trained"]:
+                    self.objective.get_parameter(name).copy_(state["trained"][name])
+            # A checkpoint in which more was trained goes on with a fresh optimiser.
+            if len(state["trained"]) == len(self.trained):
+                self.optimiser.load_state_dict(state["optimiser"])
+        except (
+            RuntimeError,
+            AttributeError,
+            KeyError,
+            ValueError,
+            EOFError,
+            pickle.UnpicklingError,
+        ) as error:
             raise VarlideError(f"{self.checkpoint}: not a checkpoint of this stage and model") from error
         self.step, self.seconds = state["step"], state["seconds"]
 

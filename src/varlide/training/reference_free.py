@@ -38,6 +38,8 @@ class Recipe:
     """Whole pictures per step for the terms on tone; the first `count` also give a crop."""
     base_exposure: float | None
     """E of Eq. 8. Without it, each picture's target is what the starting weights make of it."""
+    camera_only: bool = False
+    """Of VICM, train only the camera's own curves. A few photos would mislead its judgement of others."""
     entropy: float = 0.002
     contrast: float = 0.002
     variation: float = 0.02
@@ -86,7 +88,8 @@ class ReferenceFree(Objective):
         self.chain, self.recipe, self.training_set, self.held_out = chain, recipe, training, held_out
         self.anchor = copy.deepcopy(chain.vicm)
         self.precision = Precision.best_for(chain.vicm.camera.device)
-        self.train_only(chain.vicm, chain.vgpm, chain.backbone.transformer.mix_logit)
+        curves = chain.vicm.camera if recipe.camera_only else chain.vicm
+        self.train_only(curves, chain.vgpm, chain.backbone.transformer.mix_logit)
 
         fits = (len(training) + len(held_out)) * KEPT_CROPS * recipe.side**2 <= MOST_KEPT_PIXELS
 
