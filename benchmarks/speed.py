@@ -98,6 +98,7 @@ def library(arguments: argparse.Namespace) -> None:
         jobs["peer"] = lambda: peer(tensor)
     medians = interleaved(jobs, arguments.rounds)
     theirs = medians.pop("peer", None)
+    medians.pop("the VLM's scores alone", None)
     for name, ours in medians.items():
         print(
             f"{name}: {len(tensor) / ours:.2f} frames/s",
