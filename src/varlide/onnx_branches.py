@@ -20,12 +20,12 @@ def _branch(name: str, nodes: list[ir.Node], value: ir.Value | None) -> ir.Graph
 
 
 def branch_on_scalars(graph: ir.Graph) -> None:
-    """Turn each `Where` with a single condition, whose choices must have one shape, into an `If`."""
+    """Turn each `Where` with a single, computed condition, whose choices must have one shape, into an `If`."""
     for where in reversed(list(graph)):
         if where.op_type != "Where" or where.graph is not graph:
             continue
         condition, taken, otherwise = where.inputs
-        if condition is None or condition.shape != ():
+        if condition is None or condition.shape != () or condition.const_value is not None:
             continue
         nodes, (result,) = _only_for(where, graph), where.outputs
         graph.remove(nodes)
