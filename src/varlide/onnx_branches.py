@@ -20,7 +20,7 @@ def _branch(name: str, nodes: list[ir.Node], value: ir.Value | None) -> ir.Graph
 
 
 def branch_on_scalars(graph: ir.Graph) -> None:
-    """Turn each `Where` with a single, computed condition, whose choices must have one shape, into an `If`."""
+    """Turn each `Where` on one computed flag into an `If`. Its choices must have one shape."""
     for where in reversed(list(graph)):
         if where.op_type != "Where" or where.graph is not graph:
             continue
