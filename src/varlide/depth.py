@@ -3,6 +3,9 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
+OVERSHOOT = 1.5
+"""What resampling and sharpening can leave in a float picture whose white is 1."""
+
 
 def full_scale(dtype: DTypeLike) -> int:
     """The value of white."""

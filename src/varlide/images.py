@@ -7,13 +7,15 @@ import numpy as np
 import torch
 from PIL import Image
 
+from varlide.depth import OVERSHOOT
+
 AnyImage = TypeVar("AnyImage", np.ndarray, Image.Image, torch.Tensor)
 Change = Callable[[np.ndarray], np.ndarray]
 
 
 def check_range(lowest: float, highest: float) -> None:
     # Resampling overshoots a little. Anything further out is on another scale, or is not a number.
-    if not -0.25 <= lowest <= highest <= 1.5:
+    if not -0.25 <= lowest <= highest <= OVERSHOOT:
         raise ValueError(f"floating-point pixels must lie in 0..1, not in {lowest}..{highest}")
 
 

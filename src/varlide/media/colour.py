@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from varlide.depth import OVERSHOOT
 from varlide.media.hdr import HDR_TRANSFERS, LINEAR, PQ, hdr_to_sdr
 from varlide.media.icc import SRGB_CURVE, Curve, build_profile, linear_primaries, profile_tag
 from varlide.media.picture import Picture
@@ -12,7 +13,6 @@ from varlide.media.primaries import BT709, PRIMARIES, Chromaticities
 
 # Other SDR transfers, BT.709's among them, are shown with sRGB's curve.
 _CURVES: dict[int, Curve] = {4: (2.2,), 5: (2.8,), 17: (2.6,)}
-_OVERSHOOT = 1.5  # what resampling and sharpening can leave in a float picture whose white is 1
 
 
 def from_code_points(picture: Picture, primaries: int, transfer: int) -> Picture:
@@ -43,7 +43,7 @@ def from_linear_light(picture: Picture) -> Picture:
         pixels = np.nan_to_num(pixels, copy=False, posinf=1).clip(0)
     primaries = linear_primaries(picture.icc) if picture.icc and pixels.itemsize > 1 else None
     # Without a profile, only colours far beyond white show that a float picture is linear.
-    if is_float and not picture.icc and pixels[..., : 3 if pixels.shape[2] > 2 else 1].max() > _OVERSHOOT:
+    if is_float and not picture.icc and pixels[..., : 3 if pixels.shape[2] > 2 else 1].max() > OVERSHOOT:
         primaries = PRIMARIES[BT709]
     if not primaries:
         return replace(picture, pixels=np.minimum(pixels, 1, out=pixels) if is_float else pixels)
