@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from varlide.ops.colour import raised
 from varlide.ops.curves import trim
 from varlide.training.chance import Dice
 from varlide.training.degrade.camera import Darkening, Response
@@ -52,9 +53,9 @@ def degrade(photos: Tensor) -> Degraded:
 
     # Blur made after a camera's curve, as in video, adds up in a less linear space.
     power = torch.where(dice.chance(0.55), dice.uniform(0.45, 0.9), 1)
-    sharp, blurred, motion = shake(scene**power, share=0.82)
-    blurred = defocus(blurred, dice.chance(0.15) & ~enlarged).clamp(min=0) ** (1 / power)
-    sharp = sharp ** (1 / power)
+    sharp, blurred, motion = shake(raised(scene, power), share=0.82)
+    blurred = raised(defocus(blurred, dice.chance(0.15) & ~enlarged).clamp(min=0), 1 / power)
+    sharp = raised(sharp, 1 / power)
     blurred, motion = torch.where(spoiled, blurred, sharp), motion * spoiled
 
     bright = response.encode(sharp)

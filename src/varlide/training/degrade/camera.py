@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from varlide.ops.colour import luma
+from varlide.ops.colour import luma, raised
 from varlide.training.chance import Dice
 
 GAMMA = 2.3
@@ -30,11 +30,11 @@ class Response(NamedTuple):
         black, white = self._ends()
         light = light.clamp(0, 1)
         rolled = light * (1 + self.shoulder) / (1 + self.shoulder * light)
-        return (((rolled + self.toe) ** (1 / GAMMA) - black) / (white - black)).clamp(0, 1)
+        return ((raised(rolled + self.toe, 1 / GAMMA) - black) / (white - black)).clamp(0, 1)
 
     def decode(self, pixels: Tensor) -> Tensor:
         black, white = self._ends()
-        rolled = torch.lerp(black, white, pixels) ** GAMMA - self.toe
+        rolled = raised(torch.lerp(black, white, pixels), GAMMA) - self.toe
         return (rolled / (1 + self.shoulder * (1 - rolled))).clamp(min=0)
 
 
@@ -76,6 +76,8 @@ class Darkening(NamedTuple):
             * depth
             / 255
         )
+        # Noise that is clipped at black leaves a pedestal.
+        black = black - dice.uniform(0, 1.2) / 255 * afterwards
         # What was clipped mostly stays white.
         has_white = (luma(bright) > 0.98).float().mean((1, 2, 3), keepdim=True) > 0.002
         sparing = torch.where(has_white & dice.chance(0.7), 1, dice.uniform(0, 1.3).clamp(max=1))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from varlide.ops.colour import luma
+from varlide.ops.colour import luma, raised
 from varlide.training.chance import Dice
 from varlide.training.degrade.camera import Response
 
@@ -15,10 +15,10 @@ LAMPS = 32
 def _recolour(photos: Tensor, dice: Dice) -> Tensor:
     grey = luma(photos)
     saturation = torch.where(dice.chance(0.04), 0, dice.uniform(0.65, 1.15))
-    varied = torch.lerp(grey, photos, saturation).clamp(0, 1) ** dice.log_uniform(0.75, 1.2)
+    varied = raised(torch.lerp(grey, photos, saturation).clamp(0, 1), dice.log_uniform(0.75, 1.2))
     # Published photos are punchier than a camera's own; lit interiors are harsher still.
     flat = (varied + dice.uniform(0, 0.1) * (1 - varied)) * dice.uniform(0.7, 1)
-    harsh = (varied ** dice.uniform(1.2, 2) * dice.uniform(1.2, 2.2)).clamp(max=1)
+    harsh = (raised(varied, dice.uniform(1.2, 2)) * dice.uniform(1.2, 2.2)).clamp(max=1)
     return torch.where(dice.chance(0.35), flat, torch.where(dice.chance(0.2), harsh, varied))
 
 
@@ -46,7 +46,7 @@ def glare(dice: Dice, size: int) -> Tensor:
     places, half = torch.linspace(0, 1, size, device=dice.device), dice.log_uniform(0.008, 0.09)
     down, across = ((places - dice.uniform()).abs() / (half * dice.normal(0.4).exp()) for _ in range(2))
     squareness = torch.where(dice.chance(0.5), 8.0, 2.0)
-    distance = (down.mT**squareness + across**squareness) ** (1 / squareness)
+    distance = raised(down.mT**squareness + across**squareness, 1 / squareness)
     core = ((1 - distance) * half * size).clamp(0, 1) * dice.log_uniform(20, 500)
     return (core + dice.log_uniform(0.003, 1) / (1 + distance) ** 3) * dice.normal(0.2, 3).exp()
 
