@@ -26,7 +26,7 @@ def tiny_llava(tmp_path_factory):
     words = tokenizers.Tokenizer(tokenizers.models.WordLevel(unk_token="<unk>"))
     words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     trainer = tokenizers.trainers.WordLevelTrainer(special_tokens=["<image>", "<unk>", "<s>"])
-    words.train_from_iterator(map(" ".join, vlm.VISIBILITY + vlm.BLUR), trainer)
+    words.train_from_iterator([" ".join(question[:4]) for question in (vlm.VISIBILITY, vlm.BLUR)], trainer)
     sizes = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
     config = transformers.LlavaConfig(
         vision_config=transformers.CLIPVisionConfig(image_size=224, patch_size=56, **sizes),
@@ -61,18 +61,25 @@ def test_the_real_vlm_ranks_a_dark_picture_below_its_bright_original():
     assert 0 < dark < bright - 0.05 < 0.95
 
 
-def test_sharing_the_picture_between_prompts_equals_asking_each_in_full(tiny_llava):
-    assessor = vlm.VlmAssessor(tiny_llava)
-    model, processor, margins = assessor._model, assessor._processor, []
-    for question in vlm.VISIBILITY + vlm.BLUR:
+def test_a_margin_is_the_mean_gap_between_two_words_logits(tiny_llava):
+    assessor, question = vlm.VlmAssessor(tiny_llava), vlm.VISIBILITY
+    model, processor, gaps = assessor._model, assessor._processor, []
+    high, low = processor.tokenizer.convert_tokens_to_ids([question.high, question.low])
+    for view in (VIEW, vlm.jumbled(VIEW)):
         text = f"<s><image> {question.asked} Answer: {question.answer_begins}"
-        inputs = processor(text=text, images=Image.fromarray(data.astronaut()), return_tensors="pt")
-        logits = model(**inputs.to(model.dtype)).logits[0, -1]
-        high, low = processor.tokenizer.convert_tokens_to_ids([question.high, question.low])
-        margins.append((logits[high] - logits[low]).item())
+        picture = Image.fromarray((255 * view).round().byte().permute(1, 2, 0).numpy())
+        logits = model(**processor(text=text, images=picture, return_tensors="pt").to(model.dtype)).logits
+        gaps.append((logits[0, -1, high] - logits[0, -1, low]).item())
     tolerance = 1e-3 if model.dtype == torch.float32 else 0.2
-    expected = [sum(margins[:2]) / 2, sum(margins[2:]) / 3]
-    assert assessor._margins(VIEW).tolist() == pytest.approx(expected, abs=tolerance)
+    assert assessor._visibility_margin(VIEW) == pytest.approx(sum(gaps) / 2, abs=tolerance)
+
+
+def test_jumbling_keeps_the_light_and_loses_the_layout():
+    ramp = torch.linspace(0, 1, 512)[:, None].expand(3, 512, 512)
+    jumbled = vlm.jumbled(ramp)
+    assert jumbled.shape == (3, 256, 256)
+    assert (jumbled.std() / ramp.std()).item() == pytest.approx(1, abs=0.01)
+    assert jumbled[:, :128].mean().item() == pytest.approx(0.5, abs=0.05)
 
 
 def test_threads_get_the_scores_of_a_batch(tiny_llava):

@@ -24,6 +24,24 @@ class _Roundable(nn.Conv2d):
         return super().forward(features)
 
 
+class _RoundedLinear(nn.Module):
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        bias = torch.zeros(layer.out_features) if layer.bias is None else layer.bias
+        self.multiply = int8.linear_map(layer.weight, bias.detach())
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return self.multiply(rows)
+
+
+@torch.no_grad()
+def round_linears(model: nn.Module) -> None:
+    """Replace every linear layer by one in int8, which runs on a CPU with no gradients."""
+    for name, layer in list(model.named_modules()):
+        if isinstance(layer, nn.Linear):
+            model.set_submodule(name, _RoundedLinear(layer))
+
+
 def conv(inputs: int, outputs: int, stride: int = 1) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, 3, stride, padding=1)
 

@@ -1,22 +1,24 @@
 """A real vision-language model as the assessor: the logits of two opposite words, with nothing generated."""
 
-import inspect
+import math
 import threading
 from pathlib import Path
-from statistics import fmean
 from typing import Any, NamedTuple
 
 import torch
 from PIL import Image
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
 
 from varlide.errors import VarlideError, import_extra
 from varlide.hub import without_telemetry
 from varlide.models.assessor import VIEW
+from varlide.models.layers import round_linears
 from varlide.models.precision import Precision
 from varlide.ops.colour import as_bytes
+from varlide.ops.curves import solve_trim, trim
+
+SCRAP = 8
 
 
 class Question(NamedTuple):
@@ -24,23 +26,33 @@ class Question(NamedTuple):
     answer_begins: str
     high: str
     low: str
+    side: int
+    """The smallest view on which the default model still answers well."""
 
 
-VISIBILITY = (
-    Question("Describe the lighting of this photo.", "The photo is very", "bright", "dark"),
-    Question("", "The image is too", "bright", "dark"),
-)
-BLUR = (
-    Question("Describe the quality of this photo.", "The photo is", "blurry", "clear"),
-    Question("Is there motion blur?", "", "Yes", "No"),
-    Question("", "The image is", "blurred", "clear"),
-)
+VISIBILITY = Question("", "The image is too", "bright", "dark", 256)
+BLUR = Question("Describe the quality of this photo.", "The photo is", "blurry", "clear", 384)
 
 
 class _Prompt(NamedTuple):
     text: str
     high: int
     low: int
+    side: int
+
+
+def jumbled(view: Tensor) -> Tensor:
+    """Scraps from all over a view, shuffled into one of half its side: its light without its subject."""
+    scraps = view.unfold(1, SCRAP, 2 * SCRAP).unfold(2, SCRAP, 2 * SCRAP)
+    count = scraps.shape[1]
+    order = torch.randperm(count * count, generator=torch.Generator().manual_seed(0))
+    shuffled = scraps.flatten(1, 2)[:, order].reshape(scraps.shape)
+    return shuffled.transpose(2, 3).reshape(3, count * SCRAP, count * SCRAP)
+
+
+def brightened(view: Tensor) -> Tensor:
+    """Darkness hides blur from a small model."""
+    return trim(view, solve_trim(view[None, :, ::4, ::4], 0.4)[0].clamp(1, 30))
 
 
 class VlmAssessor:
@@ -48,14 +60,15 @@ class VlmAssessor:
 
     def __init__(self, name_or_folder: str | Path, device: torch.device | str = "cpu") -> None:
         self.name, self.device = str(name_or_folder), torch.device(device)
-        self._lock = threading.Lock()
+        self._lock, precision = threading.Lock(), Precision.best_for(self.device)
         try:
-            self._processor, self._model = _load(self.name, self.device)
-            # transformers renamed this argument within version 5.
-            named = inspect.signature(self._model.forward).parameters
-            self._cache_name = "cache" if "cache" in named else "past_key_values"
-            self._prompts = [self._prompt(question) for question in VISIBILITY + BLUR]
-            self._endings = self._own_tokens()
+            self._processor, self._model = _load(self.name, precision)
+            self._model.to(self.device)
+            self._is_smol = self._model.config.model_type in ("idefics3", "smolvlm")
+            self._visibility, self._blur = map(self._prompt, (VISIBILITY, BLUR))
+            # Large language models have outliers that 8 bits cannot hold.
+            if self._is_smol and precision.numbers == "int8" and self._model.num_parameters() < 1e9:
+                round_linears(self._model)
             self._centre, self._unit = self._calibrate()
         except Exception as error:  # each model family fails in its own way
             cause = " ".join(str(error).strip().splitlines()[:1])
@@ -63,15 +76,18 @@ class VlmAssessor:
 
     def __call__(self, views: Tensor) -> Tensor:
         with self._lock:
-            margins = torch.stack([self._margins(view) for view in views.detach().float().cpu()])
-        return ((margins - self._centre) / self._unit).sigmoid().to(views.device)
+            margins = [
+                [self._visibility_margin(view), self._blur_margin(view)]
+                for view in views.detach().float().cpu()
+            ]
+        return ((torch.tensor(margins) - self._centre) / self._unit).sigmoid().to(views.device)
 
     def _calibrate(self) -> tuple[Tensor, Tensor]:
         """Each model has its own bias between two words. Measure it on a drawn scene, good and spoiled."""
         scene = _drawn_scene()
         shaken = functional.avg_pool2d(scene, (3, 31), 1, (1, 15), count_include_pad=False)
-        good, dark, blurred = map(self._margins, (scene, scene / 6, shaken))
-        low, high = torch.stack([dark[0], good[1]]), torch.stack([good[0], blurred[1]])
+        low = torch.tensor([self._visibility_margin(scene / 6), self._blur_margin(scene)])
+        high = torch.tensor([self._visibility_margin(scene), self._blur_margin(shaken)])
         return (low + high) / 2, ((high - low) / 4).clamp(min=0.75)
 
     def _prompt(self, question: Question) -> _Prompt:
@@ -79,53 +95,46 @@ class VlmAssessor:
         opening = self._processor.apply_chat_template([turn], add_generation_prompt=True)
         text = _continued(opening, question.answer_begins)
         # A word's token depends on what precedes it.
-        answers = [self._processor.tokenizer.encode(_continued(text, word)) for word in question[2:]]
+        answers = [self._processor.tokenizer.encode(_continued(text, word)) for word in question[2:4]]
         high, low = next(pair for pair in zip(*answers, strict=False) if pair[0] != pair[1])
-        return _Prompt(text, high, low)
+        return _Prompt(text, high, low, question.side)
 
-    @torch.no_grad()
-    def _margins(self, view: Tensor) -> Tensor:
-        """For each score, how far the high word's logit is above the low word's, on average."""
-        picture = Image.fromarray(as_bytes(view).permute(1, 2, 0).numpy())
-        # The picture comes before the questions, so it is encoded once for all of them.
-        inputs = self._inputs(picture, self._prompts[0].text)
-        tokens, shared = inputs["input_ids"], -len(self._endings[0])
-        opening = {
-            name: value[:, :shared] if value.shape == tokens.shape else value
-            for name, value in inputs.items()
-        }
-        cache = getattr(self._model(**opening, use_cache=True, logits_to_keep=1), self._cache_name)
-        cache.batch_repeat_interleave(len(self._prompts))
-        # Padding follows each prompt's last token, which cannot see it.
-        endings = pad_sequence(self._endings, batch_first=True, padding_value=self._prompts[0].high)
-        logits = self._model(input_ids=endings.to(self.device), **{self._cache_name: cache}).logits
-        gaps = [
-            row[len(ending) - 1, prompt.high].item() - row[len(ending) - 1, prompt.low].item()
-            for row, ending, prompt in zip(logits, self._endings, self._prompts, strict=True)
-        ]
-        return torch.tensor([fmean(gaps[: len(VISIBILITY)]), fmean(gaps[len(VISIBILITY) :])])
+    def _visibility_margin(self, view: Tensor) -> float:
+        # The model errs on the two in unrelated ways.
+        return self._margin(self._visibility, view, jumbled(view))
 
-    def _own_tokens(self) -> list[Tensor]:
-        """Each prompt's tokens from where the prompts part."""
-        rows = [
-            self._processor.tokenizer.encode(prompt.text, add_special_tokens=False)
-            for prompt in self._prompts
-        ]
-        shared = next(at for at, tokens in enumerate(zip(*rows, strict=False)) if len(set(tokens)) > 1)
-        return [torch.tensor(row[shared:]) for row in rows]
+    def _blur_margin(self, view: Tensor) -> float:
+        return self._margin(self._blur, brightened(view))
 
-    def _inputs(self, picture: Image.Image, text: str) -> Any:
+    @torch.inference_mode()
+    def _margin(self, prompt: _Prompt, *views: Tensor) -> float:
+        """How far the high word's logit is above the low word's, on average."""
+        pictures = [Image.fromarray(as_bytes(view).permute(1, 2, 0).numpy()) for view in views]
+        if self._is_smol:
+            self._take_views_of(prompt.side)
         start = self._processor.tokenizer.bos_token
-        started = bool(start) and text.startswith(start)
         inputs = self._processor(
-            text=[text], images=[[picture]], add_special_tokens=not started, return_tensors="pt"
-        )
-        return inputs.to(self.device, self._model.dtype)
+            text=[prompt.text] * len(views),
+            images=[[picture] for picture in pictures],
+            add_special_tokens=not (start and prompt.text.startswith(start)),
+            return_tensors="pt",
+        ).to(self.device, self._model.dtype)
+        logits = self._model(**inputs, use_cache=False, logits_to_keep=1).logits[:, -1].float()
+        return (logits[:, prompt.high] - logits[:, prompt.low]).mean().item()
+
+    def _take_views_of(self, side: int) -> None:
+        """Left alone, SmolVLM would enlarge a view and cut it into 17."""
+        config, pictures = self._model.config, self._processor.image_processor
+        token_side = config.vision_config.patch_size * config.scale_factor
+        tokens = math.ceil(side / token_side)
+        pictures.do_image_splitting, pictures.do_resize = False, False
+        pictures.max_image_size = {"longest_edge": tokens * token_side}
+        self._processor.image_seq_len = tokens**2
 
 
-def _load(name: str, device: torch.device) -> tuple[Any, Any]:
+def _load(name: str, precision: Precision) -> tuple[Any, Any]:
     transformers = import_extra("transformers", "vlm")
-    dtype = torch.bfloat16 if Precision.best_for(device).numbers == "bfloat16" else torch.float32
+    dtype = torch.bfloat16 if precision.numbers == "bfloat16" else torch.float32
 
     def load(offline: bool) -> tuple[Any, Any]:
         source = {"local_files_only": offline, "trust_remote_code": False}
@@ -136,13 +145,9 @@ def _load(name: str, device: torch.device) -> tuple[Any, Any]:
 
     with without_telemetry("vlm"):
         try:
-            processor, model = load(offline=True)
+            return load(offline=True)
         except OSError:
-            processor, model = load(offline=False)
-    pictures = processor.image_processor
-    if hasattr(pictures, "max_image_size"):  # SmolVLM and Idefics would enlarge a view and cut it into 17
-        pictures.do_image_splitting, pictures.do_resize = False, False
-    return processor, model.to(device)
+            return load(offline=False)
 
 
 def _continued(text: str, words: str) -> str:

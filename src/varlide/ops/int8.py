@@ -1,15 +1,17 @@
-"""Convolution in 8-bit integers, which AVX2 multiplies twice as fast as float32.
+"""Convolution and linear layers in 8-bit integers, which AVX2 multiplies twice as fast as float32.
 
-Scales are measured at each call, so any weights work as they are, with no calibration.
+Scales are measured at each call, so any weights work as they are.
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 # Without VNNI, pairs of products are summed in 16 bits: 2 · 255 · 64 is the most that fits.
 LARGEST_WEIGHT = 64
+FLOAT_OUTPUT: tuple[object, ...] = 1.0, 0, torch.float32, "none", [], ""
 
 
 def _to_bytes(features: Tensor) -> tuple[Tensor, float, int]:
@@ -25,16 +27,37 @@ def _to_bytes(features: Tensor) -> tuple[Tensor, float, int]:
     return padded, step, zero
 
 
+def _whole(weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Weights as bytes, each output's scale, and the sum of each output's rounded weights."""
+    rows = weight.flatten(1)
+    scales = rows.abs().amax(1).clamp(min=1e-20) / LARGEST_WEIGHT
+    whole = (rows / scales[:, None]).round_()
+    return whole.to(torch.int8).reshape(weight.shape), scales, scales * whole.sum(1)
+
+
+def linear_map(weight: Tensor, bias: Tensor) -> Callable[[Tensor], Tensor]:
+    """`functional.linear` with these weights, rounded once. Each input row gets a scale of its own."""
+    whole, scales, sums = _whole(weight)
+    packed = torch.ops.onednn.qlinear_prepack(whole, None)
+    filters = packed, scales, torch.zeros_like(scales, dtype=torch.long), -128 * sums
+
+    def apply(rows: Tensor) -> Tensor:
+        step = torch.maximum(rows.amax(-1, True), -rows.amin(-1, True)).clamp_(min=1e-12) / 127
+        rounded = torch.mul(rows, 1 / step).add_(128.5).short().byte()
+        product = torch.ops.onednn.qlinear_pointwise(rounded, 1.0, 0, *filters, *FLOAT_OUTPUT)
+        return torch.addcmul(bias, product, step, out=product)
+
+    return apply
+
+
 def convolve(features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """A 3×3 `conv2d` with a padding of 1, on the CPU. The result is float32, channels-last."""
     padded, step, zero = _to_bytes(features.permute(0, 2, 3, 1))
-    scales = weight.abs().amax((1, 2, 3)).clamp(min=1e-20) / LARGEST_WEIGHT
-    whole = (weight / scales[:, None, None, None]).round_()
+    whole, scales, sums = _whole(weight)
     # oneDNN can subtract the zero byte itself, but takes a sixth longer.
-    bias = bias - step * zero * scales * whole.sum((1, 2, 3))
+    bias = bias - step * zero * sums
     geometry = [1, 1], [0, 0], [1, 1], 1
-    packed = torch.ops.onednn.qconv_prepack(whole.to(torch.int8), scales, step, 0, *geometry, None)
+    packed = torch.ops.onednn.qconv_prepack(whole, scales, step, 0, *geometry, None)
     inputs = padded.permute(0, 3, 1, 2), step, 0
     filters = packed, scales, torch.zeros_like(scales, dtype=torch.long), bias
-    output = 1.0, 0, torch.float32
-    return torch.ops.onednn.qconv2d_pointwise(*inputs, *filters, *geometry, *output, "none", [], "")
+    return torch.ops.onednn.qconv2d_pointwise(*inputs, *filters, *geometry, *FLOAT_OUTPUT)

@@ -66,8 +66,8 @@ class Distillation:
     """The recipe. On a CPU, the labels are most of its cost."""
 
     teacher: str = ModelChoice.vlm
-    labels: int = 96
-    held_out_labels: int = 80
+    labels: int = 256
+    held_out_labels: int = 128
     truth: Schedule = field(default_factory=lambda: Schedule(4e-3, steps=2000))
     fitting: Schedule = field(default_factory=lambda: Schedule(2e-4, steps=100, muon=False))
 
