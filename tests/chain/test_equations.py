@@ -12,8 +12,10 @@ from varlide.models.streaks import TAPS, tap_grid
 from varlide.models.vgpm import Vgpm
 from varlide.models.vicm import Vicm, overview_of
 from varlide.ops import deconvolution, fourier, int8, rope
+from varlide.ops.colour import raised
 from varlide.ops.curves import STEPS, iterate, solve_trim, trim
 from varlide.ops.phase import phase_change, turn
+from varlide.ops.statistics import STATISTICS, tone_statistics
 from varlide.ops.tiling import Box, by_tiles, double, from_windows, tiles, to_windows
 from varlide.ops.tone import apply_tone, ramp
 from varlide.training import losses
@@ -58,8 +60,9 @@ def test_the_trim_reaches_the_mean_it_is_solved_for(seed, mean):
 @given(seeds)
 def test_any_vicm_keeps_black_white_grey_and_the_order_of_tones(seed):
     torch.manual_seed(seed)
-    vicm = Vicm(16).requires_grad_(False)
+    vicm = Vicm(16, 16).requires_grad_(False)
     vicm.shape.weight.normal_(0, 3)
+    vicm.second.layers[-1].weight.normal_(0, 3)
     grey = rand(seed, 1, 1, 40, 40).expand(-1, 3, -1, -1) * 0.1
     tone = vicm(overview_of(grey), torch.tensor([0.3]), steps=torch.tensor([6.0])).tone
     curves = tone.lift + ramp(CPU)
@@ -70,7 +73,7 @@ def test_any_vicm_keeps_black_white_grey_and_the_order_of_tones(seed):
 
 def test_no_steps_change_no_pixel_and_a_part_is_toned_like_the_whole():
     torch.manual_seed(0)
-    vicm, picture = Vicm(16).requires_grad_(False), planes(photos()[1])
+    vicm, picture = Vicm(16, 16).requires_grad_(False), planes(photos()[1])
     vicm.estimator.maps.weight.normal_()
     still, lifted = (vicm(overview_of(picture), torch.ones(1), torch.tensor([n])).tone for n in (0.0, 4.0))
     assert torch.equal(apply_tone(picture, still), picture)
@@ -177,6 +180,35 @@ def test_int8_is_exact_on_whole_numbers_even_the_largest(seed, rows, columns):
     expected = torch.nn.functional.conv2d(features, weight, bias, padding=1)
     torch.testing.assert_close(int8.convolve(features, weight, bias), expected, atol=1, rtol=0)
     torch.testing.assert_close(int8.convolve(0 * features, weight, bias)[0, :, 0, 0], bias)
+
+
+@pytest.mark.skipif(Precision.without_bfloat16().numbers != "int8", reason="needs AVX2")
+@quick
+@given(seeds, st.integers(1, 40))
+def test_an_int8_linear_layer_is_exact_on_whole_numbers_at_each_rows_own_scale(seed, count):
+    rows = (rand(seed, 2, count, 48) * 600 - 200).clamp(-127, 127).round()
+    rows[..., 0] = -127
+    scales = 10 ** (4 * rand(seed, 2, count, 1) - 2)
+    weight, bias = (rand(1, 5, 48) * 300 - 100).clamp(-64, 64).round(), rand(2, 5)
+    layer = int8.linear_map(weight, bias)
+    torch.testing.assert_close((layer(rows * scales) - bias) / scales, rows @ weight.T, atol=0.1, rtol=1e-5)
+    torch.testing.assert_close(layer(0 * rows)[0, 0], bias)
+
+
+@quick
+@given(seeds, st.floats(0.1, 4))
+def test_raising_is_a_power_down_to_zero(seed, exponent):
+    values = (rand(seed, 99) * 9 - 1).clamp(min=0)
+    torch.testing.assert_close(raised(values, exponent), values**exponent)
+
+
+@quick
+@given(seeds)
+def test_tone_statistics_ignore_mirroring_and_are_finite_on_flat_pictures(seed):
+    picture = rand(seed, 2, 3, 32, 32) * rand(seed, 2, 3, 32, 1)
+    torch.testing.assert_close(tone_statistics(picture.flip(3)), tone_statistics(picture), atol=1e-3, rtol=0)
+    flat = tone_statistics(rand(seed, 4, 3, 1, 1).round().expand(-1, -1, 32, 32))
+    assert flat.shape == (4, STATISTICS) and flat.isfinite().all()
 
 
 @quick

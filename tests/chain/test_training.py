@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from tiny import CPU, photos, planes, tiny_chain
+from tiny import CPU, photos, planes, save_in_format_1, tiny_chain
 
 from varlide import Restorer
 from varlide.cli.main import run
@@ -21,6 +21,7 @@ from varlide.training.settings import Adapting
 from varlide.training.stages.backbone import BackboneStage, ThriftyBackboneStage
 from varlide.training.stages.base import Photos
 from varlide.training.stages.blur import BlurStage
+from varlide.training.stages.contrast import ContrastStage
 from varlide.training.stages.exposure import ExposureStage
 from varlide.training.stages.phase import PhaseStage
 from varlide.training.stages.tokenizer import TokenizerStage
@@ -37,15 +38,17 @@ def reference_free(chain):
 
 @torch.no_grad()
 def spoiled(chain):
-    """These stages start at the identity, which a few steps cannot beat."""
+    """These stages start at their target, which a few steps cannot beat."""
     chain.vgpm.estimator.maps.bias += 7.5
     chain.backbone.head.weight *= 30
+    chain.vicm.second.layers[-1].bias -= 0.3
     return chain
 
 
 STAGES = {
     "tokenizer": (lambda chain: TokenizerStage(chain, corpus(), 8), "backbone.tokenizer."),
-    "exposure": (lambda chain: ExposureStage(chain, corpus(), 4), "vicm."),
+    "exposure": (lambda chain: ExposureStage(chain, corpus(), 4), ("vicm.est", "vicm.shape", "vicm.theta")),
+    "contrast": (lambda chain: ContrastStage(spoiled(chain), corpus(), 4, chain.vicm.second), "vicm.second."),
     "blur": (lambda chain: BlurStage(chain, corpus(), 2, 64), "blur."),
     "backbone": (lambda chain: BackboneStage(spoiled(chain), corpus(), 2, 64), ("blur.", "backbone.")),
     "thrifty": (lambda chain: ThriftyBackboneStage(spoiled(chain), corpus(), 2, 64), "backbone."),
@@ -142,6 +145,17 @@ def test_a_run_goes_on_from_its_own_start_when_those_weights_are_replaced(folder
     save_chain(tiny_chain(seed=1), Path("tiny.safetensors"))
     assert run([*command, "2"]) == 0
     assert torch.equal(load_chain(Path("trained.safetensors")).vicm.shape.weight, start.vicm.shape.weight)
+
+
+def test_a_run_begun_in_format_1_keeps_its_checkpoint(folder, capsys):
+    save_in_format_1(Path("tiny.safetensors"))
+    command = ["train", *folder, "--stage", "exposure", "--steps"]
+    assert run([*command, "1"]) == 0
+    save_in_format_1(Path("trained.run/start.safetensors"))
+    assert run([*command, "1"]) == 0
+    assert len(Path("trained.run/exposure/log.jsonl").read_text().splitlines()) == 1
+    assert run(["train", *folder, "--stage", "contrast", "-o", "other.safetensors"]) == 1
+    assert "no second opinion" in capsys.readouterr().err
 
 
 def test_adapt_learns_a_cast_once_a_bad_file_is_gone(folder, capsys):

@@ -1,7 +1,11 @@
 """A small untrained chain, and photos to feed it."""
 
+import dataclasses
+import json
+
 import numpy as np
 import torch
+from safetensors.torch import save_file
 from skimage import data
 
 from varlide.models.chain import Chain, ChainConfig
@@ -23,6 +27,16 @@ BACKBONE = CompactConfig(
 def tiny_chain(seed=0):
     torch.manual_seed(seed)
     return Chain(ChainConfig(vicm_width=16, vgpm_width=8, backbone=BACKBONE))
+
+
+def save_in_format_1(path):
+    """The tiny chain as format 1 held it. Returns its tensors."""
+    chain = tiny_chain()
+    config = dataclasses.asdict(chain.config)
+    del config["second_opinion_width"]
+    tensors = {name: value.half() for name, value in chain.state_dict().items() if "vicm.second" not in name}
+    save_file(tensors, path, {"varlide_format": "1", "backbone": "compact", "config": json.dumps(config)})
+    return tensors
 
 
 def photos():

@@ -18,6 +18,8 @@ from varlide.options import Backbone
 @dataclass(frozen=True)
 class ChainConfig:
     vicm_width: int = 48
+    second_opinion_width: int = 128
+    """0 for a VICM with none."""
     vgpm_width: int = 16
     backbone: CompactConfig = field(default_factory=CompactConfig)
 
@@ -28,7 +30,7 @@ class Chain(nn.Module):
         self.config = config
         self.backbone_name: Backbone = "compact"
         self.student = Student()
-        self.vicm = Vicm(config.vicm_width)
+        self.vicm = Vicm(config.vicm_width, config.second_opinion_width)
         self.blur = BlurEstimator(config.backbone.blur_width)
         self.backbone = Compact(config.backbone)
         self.vgpm = Vgpm(config.vgpm_width)

@@ -16,7 +16,9 @@ from varlide.models.chain import Chain, ChainConfig
 from varlide.options import Backbone
 
 SHIPPED = Path(__file__).parent.parent / "weights" / "compact.safetensors"
-FORMAT = "1"
+FORMAT = "2"
+UNSAID: dict[str, dict[str, Any]] = {"1": {"second_opinion_width": 0}, FORMAT: {}}
+"""The formats that open, and what each one's configuration takes for granted."""
 
 
 def _build(kind: Any, fields: dict[str, Any]) -> Any:
@@ -60,7 +62,7 @@ def load_chain(
         raise VarlideError(f"{path}: cannot be read as safetensors: {error}") from error
     if "varlide_format" not in header:
         raise VarlideError(f"{path}: these are not varlide's weights")
-    if header["varlide_format"] != FORMAT:
+    if header["varlide_format"] not in UNSAID:
         raise VarlideError(f"{path}: weights of format {header['varlide_format']} need a newer varlide")
     made_for = header.get("backbone", "compact")
     if made_for not in ("compact", backbone):
@@ -71,9 +73,10 @@ def load_chain(
 
         varsr = load_varsr(varsr_folder)
     try:
+        config = UNSAID[header["varlide_format"]] | json.loads(header["config"])
         # Building draws initial weights, which must not disturb the caller's random numbers.
         with torch.random.fork_rng([]):
-            chain = Chain(_build(ChainConfig, json.loads(header["config"])))
+            chain = Chain(_build(ChainConfig, config))
         if made_for == "compact":
             chain.load_state_dict(tensors)
         if varsr is not None:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from varlide.engine.source import Source
+from varlide.errors import VarlideError
 from varlide.models.chain import Chain
 from varlide.training.chance import seeded
 from varlide.training.corpus import Corpus
@@ -21,6 +22,7 @@ from varlide.training.settings import StageName, Training
 from varlide.training.stages.backbone import BackboneStage, ThriftyBackboneStage
 from varlide.training.stages.base import Photos
 from varlide.training.stages.blur import BlurStage
+from varlide.training.stages.contrast import ContrastStage
 from varlide.training.stages.exposure import ExposureStage
 from varlide.training.stages.phase import PhaseStage
 from varlide.training.stages.tokenizer import TokenizerStage
@@ -42,7 +44,8 @@ class Usual(NamedTuple):
 STAGES: dict[StageName, Usual] = {
     "student": Usual(0.04, 4e-3, 32, 32),
     "tokenizer": Usual(0.02, 3e-3, 32, 256),
-    "exposure": Usual(0.08, 2e-3, 24, 256),
+    "exposure": Usual(0.06, 2e-3, 24, 256),
+    "contrast": Usual(0.02, 3e-3, 96, 256),
     "blur": Usual(0.12, 2e-3, 8, 32),
     "backbone": Usual(0.70, 1e-3, 10, 16),
     "phase": Usual(0.02, 2e-3, 4, 16),
@@ -70,6 +73,10 @@ def objective_for(stage: StageName, chain: Chain, photos: Photos, settings: Trai
         return TokenizerStage(chain, photos, count)
     if stage == "exposure":
         return ExposureStage(chain, photos, count)
+    if stage == "contrast":
+        if chain.vicm.second is None:
+            raise VarlideError("these weights have no second opinion for the contrast stage to train")
+        return ContrastStage(chain, photos, count, chain.vicm.second)
     if stage == "blur":
         return BlurStage(chain, photos, count, side)
     if stage == "backbone" and on_gpu:
@@ -95,6 +102,8 @@ def pretrain(
     report: Report,
 ) -> None:
     """Run one stage on `chain`, or go on with it from `folder`."""
+    if stage == "contrast" and settings.stage == "all" and chain.vicm.second is None:
+        return
     usual = STAGES[stage]
     chain.to(accelerator.device)
     minutes = settings.minutes * (usual.share if settings.stage == "all" else 1)

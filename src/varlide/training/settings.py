@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-StageName = Literal["student", "tokenizer", "exposure", "blur", "backbone", "phase", "reference-free"]
+StageName = Literal[
+    "student", "tokenizer", "exposure", "contrast", "blur", "backbone", "phase", "reference-free"
+]
 
 
 def _require_positive(**values: float | None) -> None:

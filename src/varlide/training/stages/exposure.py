@@ -1,21 +1,18 @@
 """VICM learns, from synthetic pairs, how far to lift a picture and along which curves."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from varlide.evaluation.metrics import match_exposure, psnr
 from varlide.models.chain import Chain
-from varlide.models.vicm import OVERVIEW
+from varlide.models.vicm import OVERVIEW, describe
 from varlide.ops.curves import STEPS, solve_trim, trim
-from varlide.ops.tiling import halve
 from varlide.ops.tone import apply_tone
 from varlide.training.chance import Dice
 from varlide.training.degrade import darken
 from varlide.training.objective import Outcome
-from varlide.training.pool import Pool, joined
+from varlide.training.pool import Pool, Sample, joined
 from varlide.training.stages.base import Photos, Stage, root_error
 
 WELL_EXPOSED = 0.3
@@ -26,6 +23,8 @@ NIGHT_LIFT = 1.7
 """A scene that is dim by nature is lifted this much at most."""
 WORTH_LIFTING = 1.2
 """A picture that lacks less than this factor may well be as its photographer meant it."""
+CACHED = 16
+"""How many pictures a CPU darkens at a time."""
 
 
 def _mean(pictures: Tensor) -> Tensor:
@@ -40,36 +39,48 @@ def well_exposed(dark: Tensor, bright: Tensor) -> Tensor:
     return torch.where(wanted > WORTH_LIFTING * _mean(dark), lifted.maximum(dark), dark)
 
 
-class Exposures(NamedTuple):
-    dark: Tensor
-    target: Tensor
-    visibility: Tensor
+def _sampled(pictures: Tensor) -> Tensor:
+    """Enough pixels to judge a curve by."""
+    return functional.avg_pool2d(pictures, 2, stride=4)
 
 
-class ExposureStage(Stage):
+class CurveStage(Stage):
+    """A batch holds pixels of dark pictures, their targets, and what `prepared` makes of the whole."""
+
     def __init__(self, chain: Chain, photos: Photos, count: int) -> None:
         small = Photos(*(corpus.shrunk(OVERVIEW * 5 // 4) for corpus in photos))
         super().__init__(chain, small, count, OVERVIEW)
         self.replayable = photos.training.device.type == "cuda"
-        self.pool = Pool(lambda: self._fresh(validation=False), uses=5, size=96 * count)
-        self.train_only(chain.vicm)
-        chain.vicm.camera.requires_grad_(False)
+        self.pool = Pool(lambda: self._fresh(False, min(count, CACHED)), uses=6, size=96 * count)
 
-    def batch(self, validation: bool) -> Exposures:
+    def prepared(self, overview: Tensor, visibility: Tensor) -> Sample:
+        raise NotImplementedError
+
+    def batch(self, validation: bool) -> Sample:
         if validation or self.replayable:
-            return self._fresh(validation)
-        return Exposures(*joined(self.pool.draw(self.count)))
+            return self._fresh(validation, self.count)
+        return tuple(joined(self.pool.draw(self.count)))
 
-    def _fresh(self, validation: bool) -> Exposures:
-        dark, bright = darken(self.crops(validation, upright=True))
+    def _fresh(self, validation: bool, count: int) -> Sample:
+        dark, bright = darken(self.photos[validation].crops(count, OVERVIEW, upright=True))
         # Assessors disagree, and a wrong score must not wreck a result.
         doubt = 0 if validation else Dice.like(dark).normal(0.12).flatten()
         visibility = (self.chain.student(dark)[:, 0] + doubt).clamp(0, 1)
-        return Exposures(dark, well_exposed(halve(dark), halve(bright)), visibility)
+        few = _sampled(dark)
+        return few, well_exposed(few, _sampled(bright)), *self.prepared(dark, visibility)
 
-    def forward(self, batch: Exposures) -> Outcome:
-        curves = self.chain.vicm(batch.dark, batch.visibility)
-        dark, target = halve(batch.dark), batch.target
+
+class ExposureStage(CurveStage):
+    def __init__(self, chain: Chain, photos: Photos, count: int) -> None:
+        super().__init__(chain, photos, count)
+        self.train_only(chain.vicm.estimator, chain.vicm.shape, chain.vicm.theta)
+
+    def prepared(self, overview: Tensor, visibility: Tensor) -> Sample:
+        return visibility, *describe(overview)
+
+    def forward(self, batch: Sample) -> Outcome:
+        dark, target, visibility, *described = batch
+        curves = self.chain.vicm.curves(self.chain.vicm.first_opinion(described, visibility))
         result = apply_tone(dark, curves.tone)
         matched = match_exposure(result, target)
 
