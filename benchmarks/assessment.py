@@ -63,12 +63,17 @@ def main():
     print_row("Student with the truth", scores, truth)
     print_row("Student with the VLM", scores, teacher)
 
-    crops = resized(views[: arguments.crops, :, : VIEW * 3 // 4, : VIEW * 3 // 4], VIEW)
-    cache = arguments.labels / f"crops-{len(crops)}-{crops.double().sum():.0f}.npy"
-    if not cache.exists():
-        np.save(cache, labeller.teacher(cpu)(crops).numpy())
-    print_row("VLM with itself on a crop", teacher[: len(crops)], np.load(cache))
-    print_row("Student with the VLM on those views", scores[: len(crops)], teacher[: len(crops)])
+    def scored(top, left, side):
+        crops = resized(views[: arguments.crops, :, top : top + side, left : left + side], VIEW)
+        cache = arguments.labels / f"crops-{len(crops)}-{crops.double().sum():.0f}.npy"
+        if not cache.exists():
+            np.save(cache, labeller.teacher(cpu)(crops).numpy())
+        return np.load(cache)
+
+    few, half = slice(arguments.crops), VIEW // 2
+    print_row("VLM with itself, cropped to three quarters", teacher[few], scored(0, 0, VIEW * 3 // 4))
+    print_row("VLM with itself, on opposite quadrants", scored(0, 0, half), scored(half, half, half))
+    print_row("Student with the VLM on those views", scores[few], teacher[few])
 
 
 if __name__ == "__main__":

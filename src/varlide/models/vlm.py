@@ -88,7 +88,9 @@ class VlmAssessor:
         shaken = functional.avg_pool2d(scene, (3, 31), 1, (1, 15), count_include_pad=False)
         low = torch.tensor([self._visibility_margin(scene / 6), self._blur_margin(scene)])
         high = torch.tensor([self._visibility_margin(scene), self._blur_margin(shaken)])
-        return (low + high) / 2, ((high - low) / 4).clamp(min=0.75)
+        unit = ((high - low) / 4).clamp(min=0.75)
+        # A small model hardly sees the shake in a drawing, so only the sharp scene anchors its blur.
+        return torch.stack([(low + high)[0] / 2, low[1] + 2 * unit[1]]), unit
 
     def _prompt(self, question: Question) -> _Prompt:
         turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": question.asked}]}

@@ -69,7 +69,7 @@ class Distillation:
     labels: int = 256
     held_out_labels: int = 128
     truth: Schedule = field(default_factory=lambda: Schedule(4e-3, steps=2000))
-    fitting: Schedule = field(default_factory=lambda: Schedule(2e-4, steps=100, muon=False))
+    fitting: Schedule = field(default_factory=lambda: Schedule(1e-3, steps=100, muon=False))
 
 
 def train_student(
