@@ -12,6 +12,7 @@ from varlide import Restorer
 from varlide.evaluation.datasets import find_dataset
 from varlide.evaluation.scoring import evaluate_dataset
 from varlide.models.blur import BlurField
+from varlide.models.transformer import Prediction
 from varlide.ops.curves import STEPS
 
 COLUMNS = {"psnr": ".2f", "psnr_m": ".2f", "ssim_m": ".4f"}
@@ -38,19 +39,39 @@ def no_vgpm(restorer: Restorer) -> None:
     restorer.chain.vgpm.register_forward_hook(lambda _module, inputs, outputs: (inputs[0], outputs[1]))
 
 
-def foreign_tokens(restorer: Restorer) -> None:
-    """The transformer and the decoder get the tokens that were predicted for another photo."""
+def another_prediction(restorer: Restorer) -> Prediction:
     transformer, seen = restorer.chain.backbone.transformer, []
     hook = transformer.register_forward_hook(lambda _module, _inputs, prediction: seen.append(prediction))
     restorer(data.astronaut())
     hook.remove()
-    tokens = [logits.argmax(-1) for logits in seen[0].logits]
+    return seen[0]
+
+
+def foreign_tokens(restorer: Restorer) -> None:
+    """The transformer and the decoder get the tokens that were predicted for another photo."""
+    transformer = restorer.chain.backbone.transformer
+    tokens = [logits.argmax(-1) for logits in another_prediction(restorer).logits]
 
     def forced(prefix, start, quantiser, _choose):
         windows = torch.arange(len(prefix)) % len(tokens[0])
         return transformer.forced(prefix, start, quantiser, [scale[windows] for scale in tokens])
 
     transformer.forward = forced
+
+
+def foreign_prediction(restorer: Restorer) -> None:
+    """The decoder gets another photo's tokens, and the transformer's states for them."""
+    other = another_prediction(restorer)
+
+    def predict(prefix, *_rest):
+        windows = torch.arange(len(prefix)) % len(other.hidden)
+        return Prediction([], [other.sums[-1][windows]], other.hidden[windows])
+
+    restorer.chain.backbone.transformer.forward = predict
+
+
+def no_second_opinion(restorer: Restorer) -> None:
+    restorer.chain.vicm.second = None
 
 
 def no_view(restorer: Restorer) -> None:
@@ -69,6 +90,8 @@ CHANGES: dict[str, Callable[[Restorer], None]] = {
     "λ = 0": no_frequency_rope,
     "VGPM off": no_vgpm,
     "another picture's tokens": foreign_tokens,
+    "its tokens and their states": foreign_prediction,
+    "no second opinion": no_second_opinion,
     "no deconvolved view": no_view,
 }
 
