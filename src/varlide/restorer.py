@@ -9,9 +9,10 @@ from typing import Literal
 import numpy as np
 import torch
 
-from varlide.engine.analysis import Analysis, Assessor, analyse, view_of
+from varlide.engine.analysis import Analysis, Assessor, analyse
 from varlide.engine.render import Layers, Renderer
 from varlide.engine.source import Source, store
+from varlide.engine.view import view_of
 from varlide.errors import VarlideError
 from varlide.images import AnyImage, change_image, check_range, checked, is_rgb_batch
 from varlide.models.assessor import VIEW, Scores
@@ -109,7 +110,8 @@ class Restorer:
 
     @_on_its_own_terms()
     def assess(self, pixels: np.ndarray) -> Scores:
-        return Scores(*self.assessor(view_of(Source.of_pixels(checked(pixels), self.device)))[0].tolist())
+        view = view_of(Source.of_pixels(checked(pixels), self.device))
+        return Scores(*self.assessor(view.pixels)[0].tolist())
 
     @_on_its_own_terms()
     def analyse(

@@ -47,6 +47,27 @@ def test_transparent_pixels_have_no_say_in_the_exposure(stops, hidden):
     assert within[100:484, 300:684, :3].mean() == pytest.approx(alone.mean(), abs=8)
 
 
+@pytest.mark.parametrize(("stops", "black"), [(0, 0), (0, 16), (5, 0)])
+@pytest.mark.parametrize("bars", [(0, 400), (120, 0), (60, 90)])
+def test_black_bars_have_no_say_in_the_exposure(stops, black, bars):
+    subject, (above, beside) = darkened(PHOTO, stops), bars
+    framed = np.pad(subject, ((above, above), (beside, beside), (0, 0)), constant_values=black)
+    alone, within = (restore(picture, denoise=0, deblur=0) for picture in (subject, framed))
+    assert within[above : above + 384, beside : beside + 384].mean() == pytest.approx(alone.mean(), abs=8)
+
+
+def test_a_sharp_subject_keeps_its_soft_background():
+    portrait = rounded(ndimage.gaussian_filter(data.coffee()[:384, :384] / 1.0, (4, 4, 0)))
+    portrait[96:288, 96:288] = PHOTO[:192, 64:256]
+    assert decibels(restore(portrait), portrait) > 36
+
+
+def test_pure_noise_gets_no_pattern():
+    result = restore(np.random.default_rng(0).integers(256, size=(128, 128, 3), dtype=np.uint8)).mean(2)
+    period = result.reshape(16, 8, 16, 8).mean((0, 2))
+    assert period.std() < 1.5 * result.std() / 16 + 0.5
+
+
 def test_noise_alone_is_removed_and_deblurring_alone_keeps_it():
     spoiled = noisy(PHOTO, 12)
     assert decibels(restore(spoiled, deblur=0), PHOTO) > decibels(spoiled, PHOTO) + 4

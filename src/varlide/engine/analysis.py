@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from varlide.engine.source import Source
-from varlide.models.assessor import VIEW, Scores
+from varlide.engine.view import PIECE, halved, view_of
+from varlide.models.assessor import Scores
 from varlide.models.blur import BELIEF_CONTEXT, FILTER_CONTEXT, BlurEstimator, BlurField
 from varlide.models.chain import Chain
 from varlide.models.precision import Precision
@@ -23,8 +23,6 @@ from varlide.options import Exposure
 
 Assessor = Callable[[Tensor], Tensor]
 
-PIECE = 1280
-"""The side of the pieces in which whole-picture work is done."""
 SMALLEST_LEVEL = 256
 MOST_LEVELS = 4
 LONG_MOTION = 16.0
@@ -53,34 +51,6 @@ class Analysis:
     @property
     def scores(self) -> Scores:
         return Scores(*self.score_table[0].tolist())
-
-
-def _halved(source: Source) -> Tensor:
-    def piece(box: Box) -> list[Tensor]:
-        return [halve(source.read(box.enlarged(2) & source.whole))]
-
-    return by_tiles(source.whole.shrunk(2), PIECE // 2, piece)[0]
-
-
-def _stretched_over_holes(view: Tensor, alpha: np.ndarray) -> Tensor:
-    """The view's visible pixels alone, each over an equal share of it."""
-    middles = (np.arange(VIEW) + 0.5) / VIEW
-    visible = alpha[np.ix_(*((middles * length).astype(int) for length in alpha.shape))] > 0
-    if not visible.any():
-        return view
-    rows = visible.sum(1).cumsum().searchsorted(middles * visible.sum())
-    columns = np.stack([counts.searchsorted(middles * counts[-1]) for counts in visible[rows].cumsum(1)])
-    return view[:, :, rows[:, None], columns]
-
-
-def view_of(source: Source, half: Tensor | None = None) -> Tensor:
-    """The picture as an assessor sees it. `half` saves halving a large one again."""
-    if source.whole.width * source.whole.height <= PIECE**2:
-        picture = source.read(source.whole)
-    else:
-        picture = _halved(source) if half is None else half
-    view = functional.interpolate(picture, (VIEW, VIEW), mode="bilinear", antialias=True)
-    return view if source.alpha is None else _stretched_over_holes(view, source.alpha)
 
 
 def _toned(source: Source, tone: Tone) -> Source:
@@ -132,13 +102,11 @@ def analyse(
     previous: Analysis | None = None,
     inertia: float = 0.0,
 ) -> Analysis:
-    half = _halved(source)
-    view = view_of(source, half)
+    half = halved(source)
+    view, stretched = view_of(source, half)
     scores = assessor(view)
     tone = chain.vicm(overview_of(view), scores[:, 0]).tone
-    if source.alpha is not None:
-        # A stretched view no longer lies over the picture.
-        tone = tone._replace(rows=tone.rows.mean((2, 3), keepdim=True).expand_as(tone.rows))
+    tone = tone._replace(rows=torch.where(stretched, tone.rows.mean((2, 3), keepdim=True), tone.rows))
     if exposure == "off":
         tone = tone.faded(0.0)
     elif exposure != "auto":

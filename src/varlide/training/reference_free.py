@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from varlide.engine.analysis import Assessor, view_of
+from varlide.engine.analysis import Assessor
 from varlide.engine.source import Source
+from varlide.engine.view import view_of
 from varlide.models.chain import Chain
 from varlide.models.precision import Precision
 from varlide.models.vicm import overview_of
@@ -96,7 +97,7 @@ class ReferenceFree(Objective):
         @cache
         def glance(picture: LazySource) -> Glance:
             source, chance = picture(), random.Random(0)
-            view = view_of(source)
+            view = view_of(source).pixels
             crops = [self._crop(source, chance) for _ in range(KEPT_CROPS if fits else 0)]
             return Glance(overview_of(view), assessor(view), crops)
 
