@@ -50,15 +50,17 @@ def tiny_llava(tmp_path_factory):
     return folder
 
 
-def test_the_real_vlm_ranks_a_dark_picture_below_its_bright_original():
+def test_the_real_vlm_ranks_dark_below_bright_and_shaken_above_sharp():
     try:
         assessor = vlm.VlmAssessor(ModelChoice.vlm)
     except VarlideError as error:
         if not isinstance(error.__cause__, OSError):
             raise
         pytest.skip(f"the model cannot be downloaded: {error}")
-    bright, dark = assessor(torch.stack([VIEW, VIEW / 10]))[:, 0]
-    assert 0 < dark < bright - 0.05 < 0.95
+    shaken = torch.nn.functional.avg_pool2d(VIEW, (1, 41), 1, (0, 20), count_include_pad=False)
+    good, dark, blurred = assessor(torch.stack([VIEW, VIEW / 10, shaken]))
+    assert 0 < dark[0] < good[0] - 0.15 < 0.85
+    assert blurred[1] > max(good[1], dark[1]) + 0.1
 
 
 def test_a_margin_is_the_mean_gap_between_two_words_logits(tiny_llava):
@@ -72,6 +74,13 @@ def test_a_margin_is_the_mean_gap_between_two_words_logits(tiny_llava):
         gaps.append((logits[0, -1, high] - logits[0, -1, low]).item())
     tolerance = 1e-3 if model.dtype == torch.float32 else 0.2
     assert assessor._visibility_margin(VIEW) == pytest.approx(sum(gaps) / 2, abs=tolerance)
+
+
+def test_views_of_two_sizes_never_share_a_batch_in_another_family(tiny_llava):
+    assessor, batches = vlm.VlmAssessor(tiny_llava), []
+    assessor._model.register_forward_hook(lambda *call: batches.append(len(call[2].logits)))
+    assessor(VIEW[None])
+    assert batches == [1, 1, 1]
 
 
 def test_jumbling_keeps_the_light_and_loses_the_layout():

@@ -3,6 +3,7 @@
 import math
 import threading
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import torch
@@ -97,13 +98,19 @@ class VlmAssessor:
         opening = self._processor.apply_chat_template([turn], add_generation_prompt=True)
         text = _continued(opening, question.answer_begins)
         # A word's token depends on what precedes it.
-        answers = [self._processor.tokenizer.encode(_continued(text, word)) for word in question[2:4]]
+        answers = [
+            self._processor.tokenizer.encode(_continued(text, word)) for word in (question.high, question.low)
+        ]
         high, low = next(pair for pair in zip(*answers, strict=False) if pair[0] != pair[1])
         return _Prompt(text, high, low, question.side)
 
     def _visibility_margin(self, view: Tensor) -> float:
         # The model errs on the two in unrelated ways.
-        return self._margin(self._visibility, view, jumbled(view))
+        views = view, jumbled(view)
+        if self._is_smol:
+            return self._margin(self._visibility, *views)
+        # Some models give views of two sizes prompts of two lengths, which make no batch.
+        return fmean(self._margin(self._visibility, one) for one in views)
 
     def _blur_margin(self, view: Tensor) -> float:
         return self._margin(self._blur, brightened(view))
