@@ -114,6 +114,7 @@ def test_exposure_matching_has_columns_of_its_own(evaluate):
         ("eval15/low", "eval15/high", ".", "LOL"),
         ("eval15/low", "eval15/high", "eval15", "low and high folders"),
         ("low", "ref", ".", "low and ref folders"),
+        ("low", "gt", ".", "low and gt folders"),
     ],
 )
 def test_published_layouts(inputs, references, given, layout):
@@ -126,6 +127,19 @@ def test_published_layouts(inputs, references, given, layout):
     assert [(case.input, case.reference) for case in dataset.cases] == [
         (Path(inputs, name), Path(references, name)) for name in names
     ]
+
+
+@pytest.mark.parametrize("references", ["Normal", "test/high_sharp_scaled/0012"])
+def test_references_of_an_unknown_layout_are_not_taken_for_inputs(references, refusal):
+    save(Path("set/dark/a.png"))
+    save(Path("set", references, "a.png"))
+    assert "--references" in refusal("set")
+
+
+def test_a_comparison_is_not_taken_for_an_output():
+    save(Path("out/a.png"))
+    save(Path("out/a.png.compare.jpg"))
+    assert [case.name for case in find_dataset(None, outputs=Path("out")).cases] == ["a.png"]
 
 
 def test_the_model_is_scored_as_it_would_be_saved(pairs, evaluate):

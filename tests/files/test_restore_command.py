@@ -81,11 +81,18 @@ def test_a_second_run_skips_and_overwrite_redoes(capsys):
     assert restore("in", "-o", "in/done") == 0
     save(Path("in/done/a.png"), scene() // 2)  # the user's own edit
     assert restore("in", "-o", "in/done") == restore("in", "-o", "in/done", "--compare") == 0
-    assert "1 file already done" in capsys.readouterr().err
+    assert "1 file skipped" in capsys.readouterr().err
     assert np.array_equal(read_picture("in/done/a.png").pixels, scene() // 2)
     assert restore("in", "-o", "in/done", "--overwrite") == 0
     assert np.array_equal(read_picture("in/done/a.png").pixels, 255 - scene())
     assert files("in") == ["a.png", "done/a.png", "done/a.png.compare.jpg"]
+
+
+def test_no_comparison_is_made_with_another_pictures_output(capsys):
+    for name, rows in (("a.png", 20), ("out.png", 10)):
+        Image.fromarray(scene()[:rows]).save(name)
+    assert restore("a.png", "-o", "out.png", "--compare") == 1
+    assert "out.png was made from another picture" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

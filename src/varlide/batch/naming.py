@@ -51,7 +51,7 @@ def output_names(names: list[str], format_suffix: str | None, compare: bool) -> 
 
 
 def comparison_name(output: str) -> str:
-    return f"{output}.compare.jpg"
+    return output + formats.COMPARISON
 
 
 def _suffix(path: Path, format_suffix: str | None) -> str:

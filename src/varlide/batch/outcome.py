@@ -40,7 +40,7 @@ class Summary:
         if self.passed_over:
             remarks.append(f"{_files(self.passed_over)} passed over: not a picture or video by name")
         if skipped := self.statuses["skipped"]:
-            remarks.append(f"{_files(skipped)} already done: --overwrite redoes them")
+            remarks.append(f"{_files(skipped)} skipped, as the output exists: --overwrite replaces it")
         counts = ", ".join(
             f"{self.statuses[status]} {status}" for status in ("restored", "skipped", "failed")
         )

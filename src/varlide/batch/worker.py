@@ -55,7 +55,10 @@ class Worker:
                 work.pages = read(Path(job.source))
                 work.original = work.pages[0] if job.comparison else None
                 if job.comparison_only:
-                    work.pages = read(Path(job.target))
+                    made = read(Path(job.target))
+                    if made[0].pixels.shape[:2] != work.pages[0].pixels.shape[:2]:
+                        raise VarlideError(f"{job.source}: {job.target} was made from another picture")
+                    work.pages = made
                 else:
                     check_writable(work.pages, Path(job.target), strip_metadata=self.settings.strip_metadata)
         return work

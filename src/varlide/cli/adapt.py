@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from varlide.cli.common import DEFAULT_MODEL, ModelFlags, console, reporting
 from varlide.errors import VarlideError
-from varlide.media.formats import find_pictures
+from varlide.media.formats import USUAL_OUTPUT, find_pictures
 from varlide.training.runs import RunFolder
 from varlide.training.settings import Adapting
 
@@ -30,11 +30,11 @@ def adapt(
     Parameters
     ----------
     photos
-        A folder of dark photos of varied scenes, searched recursively.
+        A folder of dark photos of varied scenes, searched recursively but for its restored/.
     output
         The weights to write. Checkpoints, logs and validation pictures go to OUTPUT.run beside it.
     """
-    paths, run = find_pictures(photos), RunFolder(output)
+    paths, run = find_pictures(photos, without=photos / USUAL_OUTPUT), RunFolder(output)
 
     from varlide.media.pictures import read_pages
     from varlide.models.weights import save_chain

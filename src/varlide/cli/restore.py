@@ -32,7 +32,7 @@ def restore(
     inputs: list[Path],
     /,
     *,
-    output: Annotated[Path, Parameter(alias="-o")] = Path("restored"),
+    output: Annotated[Path, Parameter(alias="-o")] = formats.USUAL_OUTPUT,
     format: str | None = None,
     overwrite: Switch = False,
     strip_metadata: Switch = False,

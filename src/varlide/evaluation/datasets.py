@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from varlide.errors import VarlideError
-from varlide.media.formats import find_pictures
+from varlide.media.formats import COMPARISON, find_pictures
 
 # A layout is known by its folder of inputs. The first that fits wins.
 LAYOUTS = (
@@ -13,6 +13,7 @@ LAYOUTS = (
     ("LOL-Blur", "low_blur_noise", "high_sharp_scaled"),
     ("LOL", "eval15/low", "eval15/high"),
 )
+REFERENCE_FOLDERS = ("ref", "high", "gt", "normal", "target", "high_sharp_scaled")
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class _Folder:
     def __init__(self, root: Path, role: str) -> None:
         self.root, self.role = root, role
         _require_folder(root)
-        self.names = [path.relative_to(root) for path in find_pictures(root)]
+        found = [path for path in find_pictures(root) if not path.name.endswith(COMPARISON)]
+        self.names = [path.relative_to(root) for path in found]
         if not self.names:
             raise VarlideError(f"{root}: holds no pictures")
         self._by_stem = defaultdict(list)
@@ -76,6 +78,8 @@ def find_dataset(data: Path | None, references: Path | None = None, outputs: Pat
     listed = low or ref or out
     if listed is None or not (low or out):
         raise ValueError("give a data set, a folder of outputs, or both")
+    if low and not ref:
+        _require_no_references(low)
     if low and ref:
         for name in ref.names:
             low.partner(name, ref)
@@ -95,11 +99,22 @@ def _recognise(data: Path) -> tuple[str, Path, Path | None]:
         if (data / inputs).is_dir():
             return layout, data / inputs, data / references
     if (data / "low").is_dir():
-        for references in ("ref", "high"):
+        for references in REFERENCE_FOLDERS:
             if (data / references).is_dir():
                 return f"low and {references} folders", data / "low", data / references
         return "low folder", data / "low", None
     return "plain folders", data, None
+
+
+def _require_no_references(inputs: _Folder) -> None:
+    """In an unknown layout, references would be restored and averaged in as if they were inputs."""
+    for name in inputs.names:
+        for folder in name.parents:
+            if folder.name.lower() in REFERENCE_FOLDERS:
+                raise VarlideError(
+                    f"{inputs.root / folder}: looks like references among the inputs; "
+                    "name the inputs' own folder, and give this one as --references"
+                )
 
 
 def _require_folder(path: Path) -> None:

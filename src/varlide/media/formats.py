@@ -19,6 +19,8 @@ VIDEOS = WRITABLE_VIDEOS | {".3gp", ".avi", ".m2ts", ".mpeg", ".mpg", ".mts", ".
 SYNONYMS = (JPEG, TIFF, HEIF)
 
 MAX_MEGAPIXELS = 250.0
+COMPARISON = ".compare.jpg"
+USUAL_OUTPUT = Path("restored")
 
 _HOUSEKEEPING = {"@eadir", "#recycle", "$recycle.bin", "__macosx", "system volume information"}
 _HOUSEKEEPING |= {"lost+found", "thumbs.db", "desktop.ini"}
@@ -39,9 +41,9 @@ def output_suffix(path: Path) -> str:
     return ".mp4" if is_video(path) else ".tif"
 
 
-def find_pictures(folder: Path) -> list[Path]:
+def find_pictures(folder: Path, without: Path | None = None) -> list[Path]:
     """Every picture in a folder and its subfolders, sorted."""
-    return sorted(filter(is_picture, walk(folder)))
+    return sorted(filter(is_picture, walk(folder, without=without)))
 
 
 def _raise(error: OSError) -> None:
@@ -58,6 +60,8 @@ def walk(
         real = Path(os.path.realpath(current))
         if real == excluded or real in ancestors:  # links are followed, but not in circles
             return
+        if ancestors and current.suffix == ".run" and (current / "settings.json").is_file():
+            return  # a training run, with its validation pictures
         try:
             with os.scandir(current) as entries:
                 # A link that leads nowhere counts as a file, so that it is reported when it is read.
