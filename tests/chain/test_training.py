@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import shutil
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from varlide import Restorer
 from varlide.cli.main import run
 from varlide.engine.source import Source
 from varlide.models.weights import load_chain, save_chain
+from varlide.training import pretraining
 from varlide.training.adaptation import plan
 from varlide.training.corpus import Corpus
 from varlide.training.loop import Schedule, fit, start_accelerator, validate
@@ -170,6 +172,68 @@ def test_adapt_learns_a_cast_once_a_bad_file_is_gone(folder, capsys):
     photo = np.array(Image.open("photos/0.png")) / 255
     before, after = (Restorer.load(f"{name}.safetensors")(photo).mean((0, 1)) for name in ("tiny", "adapted"))
     assert after[0] / after[1] > before[0] / before[1]
+
+
+def test_adapt_resumes_inside_its_folder_of_photos(folder, monkeypatch):
+    monkeypatch.chdir("photos")
+    command = [
+        "adapt",
+        ".",
+        "--weights",
+        "../tiny.safetensors",
+        *folder[3:],
+        "--preset",
+        "paper",
+        "--steps",
+        "1",
+    ]
+    assert run(command) == 0
+    assert Path("adapted.run/validation.jpg").exists()
+    shutil.copytree(".", "restored", ignore=shutil.ignore_patterns("adapted*"))
+    assert run(command) == 0
+
+
+def test_the_papers_tables_on_a_miniature_of_its_data(folder):
+    for part in ("train/low_blur_noise", "test/low_blur_noise", "test/high_sharp_scaled"):
+        shutil.copytree("photos", f"LOLBlur/{part}/0012")
+    shutil.copytree("photos", "Real-LOLBlur/scene")
+    adapting = ["--preset", "paper", "--steps", "2", "--rate", "0.01", "-o", "paper.safetensors"]
+    assert run(["adapt", "LOLBlur/train/low_blur_noise", *folder[1:], *adapting]) == 0
+
+    def means(data, weights):
+        assert run(["eval", data, "--weights", f"{weights}.safetensors"]) == 0
+        return json.loads(Path("evaluation/scores.json").read_text())["summary"]
+
+    paired, real = means("LOLBlur", "paper"), means("Real-LOLBlur", "paper")
+    assert "psnr" in paired and "psnr" not in real
+    assert real["mean"] == paired["mean"] != means("LOLBlur", "tiny")["mean"]
+
+
+@pytest.mark.parametrize("old", [False, True])
+def test_all_stages_run_in_order_and_share_the_minutes(folder, monkeypatch, old):
+    ran = []
+    monkeypatch.setattr(pretraining, "train_student", lambda *call: ran.append(("student", call[-1].truth)))
+    monkeypatch.setattr(
+        pretraining, "fit", lambda _, schedule, path, *rest: ran.append((path.name, schedule))
+    )
+    if old:
+        save_in_format_1(Path("tiny.safetensors"))
+    assert run(["train", *folder, "--minutes", "50"]) == 0
+    assert [name for name, _ in ran] == [
+        name for name in pretraining.STAGES if not (old and name == "contrast")
+    ]
+    assert sum(schedule.minutes for _, schedule in ran) == pytest.approx(49 if old else 50)
+
+
+def test_a_run_from_scratch_stops_at_its_minutes(folder):
+    assert (
+        run(["train", "photos", "--scratch", "--stage", "tokenizer", "--batch", "1", "--minutes", "0.002"])
+        == 0
+    )
+    assert json.loads(Path("trained.run/tokenizer/log.jsonl").read_text())["seconds"] >= 0.12
+    assert not torch.equal(
+        load_chain(Path("trained.safetensors")).vicm.shape.bias, load_chain().vicm.shape.bias
+    )
 
 
 def test_adapt_refuses_to_write_a_model_that_drifted(folder, capsys):

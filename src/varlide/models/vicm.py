@@ -11,7 +11,7 @@ from torch.nn import functional
 from varlide.models.layers import MapEstimator, silent
 from varlide.ops.colour import luma
 from varlide.ops.curves import STEPS, iterate
-from varlide.ops.statistics import BLACK, RANKS, STATISTICS, quantiles, stops, tone_statistics
+from varlide.ops.statistics import BLACK, RANKS, STATISTICS, log_level, quantiles, tone_statistics
 from varlide.ops.tone import Tone, ramp
 
 OVERVIEW = 128
@@ -46,13 +46,16 @@ class Judgement(NamedTuple):
     steps: Tensor
     exposure_offset: Tensor
 
+    def seconded(self, shape: Tensor) -> "Judgement":
+        return self._replace(shape=(self.shape + shape) / 2)
+
 
 def describe(overview: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """A view that ignores exposure, brightness quantiles, and each channel's departure from grey."""
     small = functional.avg_pool2d(overview, 2)
     peaks = functional.max_pool2d(overview.amax(1, keepdim=True), 2)
-    logs = stops(torch.cat([small, luma(small), small.amin(1, keepdim=True), peaks], dim=1))
-    means = stops(small.mean((2, 3)))
+    logs = log_level(torch.cat([small, luma(small), small.amin(1, keepdim=True), peaks], dim=1))
+    means = log_level(small.mean((2, 3)))
     level = means.mean(1, keepdim=True)
     relative = logs - level[..., None, None]
     view = torch.cat([relative, 2 * (logs[:, :3] - logs[:, 3:4]), 2 * peaks], dim=1)
@@ -116,8 +119,7 @@ class Vicm(nn.Module):
         """`steps` replaces n_v, for ablations."""
         judged = self.first_opinion(describe(overview), visibility)
         if self.second is not None:
-            second = self.second(statistics_of(overview), judged.steps)
-            judged = judged._replace(shape=(judged.shape + second) / 2)
+            judged = judged.seconded(self.second(statistics_of(overview), judged.steps))
         return self.curves(judged if steps is None else judged._replace(steps=steps))
 
     def first_opinion(self, described: Sequence[Tensor], visibility: Tensor) -> Judgement:

@@ -12,7 +12,7 @@ ZONES = 4
 STATISTICS = 3 * RANKS + 6 * ZONES + 11
 
 
-def stops(values: Tensor) -> Tensor:
+def log_level(values: Tensor) -> Tensor:
     """A logarithm that black does not upset."""
     return (values + BLACK).log()
 
@@ -36,8 +36,8 @@ def _colour_by_zone(colour: Tensor, grey: Tensor) -> Tensor:
 
 def tone_statistics(thumbnail: Tensor) -> Tensor:
     """N×STATISTICS, of about unit size, from small RGB pictures."""
-    grey, level = stops(luma(thumbnail)), stops(thumbnail.mean((2, 3))).mean(1, keepdim=True)
-    extremes = stops(torch.stack([thumbnail.amin(1), thumbnail.amax(1)], dim=1))
+    grey, level = log_level(luma(thumbnail)), log_level(thumbnail.mean((2, 3))).mean(1, keepdim=True)
+    extremes = log_level(torch.stack([thumbnail.amin(1), thumbnail.amax(1)], dim=1))
     ranked = quantiles(torch.cat([grey, extremes], dim=1)).flatten(1)
     contrasts = [
         3 * functional.avg_pool2d(grey, side).diff(dim=axis).abs().mean((2, 3))
@@ -45,7 +45,7 @@ def tone_statistics(thumbnail: Tensor) -> Tensor:
         for axis in (2, 3)
     ]
     bands = torch.cat([band.mean((2, 3)) for band in grey.chunk(3, dim=2)], dim=1)
-    colour = _colour_by_zone(stops(thumbnail) - grey, grey)
+    colour = _colour_by_zone(log_level(thumbnail) - grey, grey)
     return torch.cat(
         [ranked - level, ranked[:, -3:] + 1, level + 2, colour, *contrasts, bands - level], dim=1
     )

@@ -71,16 +71,23 @@ def plan(settings: Adapting, photos: int, processes: int) -> tuple[Recipe, Sched
     return recipe, dataclasses.replace(schedule, seed=settings.seed)
 
 
-def _middle(restorer: Restorer, pixels: np.ndarray) -> torch.Tensor:
-    height, width = (min(CHECKED_SIDE, length) for length in pixels.shape[:2])
-    region = ((pixels.shape[1] - width) // 2, (pixels.shape[0] - height) // 2, width, height)
-    result = restorer.render(pixels, restorer.analyse(pixels, Options()), Options(), region)
-    source = Source.of_pixels(result, torch.device("cpu"))
+def _planes(pixels: np.ndarray) -> torch.Tensor:
+    source = Source.of_pixels(pixels, torch.device("cpu"))
     return source.read(source.whole)
 
 
-def _compare(start: Restorer, adapted: Restorer, pixels: np.ndarray) -> tuple[float, ...]:
-    before, after = _middle(start, pixels), _middle(adapted, pixels)
+def _middle(restorer: Restorer, pixels: np.ndarray) -> torch.Tensor:
+    height, width = (min(CHECKED_SIDE, length) for length in pixels.shape[:2])
+    region = ((pixels.shape[1] - width) // 2, (pixels.shape[0] - height) // 2, width, height)
+    return _planes(restorer.render(pixels, restorer.analyse(pixels, Options()), Options(), region))
+
+
+def _toned(restorer: Restorer, pixels: np.ndarray) -> torch.Tensor:
+    step = math.ceil(max(pixels.shape[:2]) / CHECKED_SIDE)
+    return _planes(restorer(pixels[::step, ::step], denoise=0, deblur=0))
+
+
+def _compare(before: torch.Tensor, after: torch.Tensor) -> tuple[float, ...]:
     gains = (before.mean((2, 3), keepdim=True) + 1e-3) / (after.mean((2, 3), keepdim=True) + 1e-3)
     moved, lost = (after.mean() - before.mean()).abs(), clipped(after) - clipped(before)
     return (
@@ -118,5 +125,10 @@ def adapt_to(
     before = validate(objective, schedule.validation_batches)["loss"]
     fit(objective, schedule, folder, accelerator, report)
     after = validate(objective, schedule.validation_batches)["loss"]
-    likeness, *changes = zip(*(_compare(start, restorer, read(path)) for path in checked), strict=True)
+    compared = [
+        _compare(look(start, pixels), look(restorer, pixels))
+        for pixels in map(read, checked)
+        for look in (_middle, _toned)
+    ]
+    likeness, *changes = zip(*compared, strict=True)
     return Drift(before, after, min(likeness), *map(max, changes))

@@ -44,10 +44,10 @@ class Usual(NamedTuple):
 STAGES: dict[StageName, Usual] = {
     "student": Usual(0.04, 4e-3, 32, 32),
     "tokenizer": Usual(0.02, 3e-3, 32, 256),
-    "exposure": Usual(0.06, 2e-3, 24, 256),
+    "exposure": Usual(0.08, 2e-3, 24, 256),
     "contrast": Usual(0.02, 3e-3, 96, 256),
     "blur": Usual(0.12, 2e-3, 8, 32),
-    "backbone": Usual(0.70, 1e-3, 10, 16),
+    "backbone": Usual(0.68, 1e-3, 10, 16),
     "phase": Usual(0.02, 2e-3, 4, 16),
     "reference-free": Usual(0.02, 2e-5, 2, 8),
 }

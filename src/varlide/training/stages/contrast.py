@@ -36,12 +36,12 @@ class ContrastStage(CurveStage):
             judged = judged._replace(steps=judged.steps * (DOUBT * torch.randn_like(judged.steps)).exp())
         shape = self.second(statistics, judged.steps)
 
-        def shaped(shape: Tensor) -> Tensor:
-            return apply_tone(dark, self.chain.vicm.curves(judged._replace(shape=shape)).tone)
+        def toned(judgement: Judgement) -> Tensor:
+            return apply_tone(dark, self.chain.vicm.curves(judgement).tone)
 
-        alone = shaped(shape)
+        alone = toned(judged._replace(shape=shape))
         with torch.no_grad():
-            before, both = shaped(judged.shape), shaped((judged.shape + shape) / 2)
+            before, both = toned(judged), toned(judged.seconded(shape))
         level = functional.l1_loss(alone.mean((1, 2, 3)), before.mean((1, 2, 3)))
         results = {"first": before, "second": alone, "both": both}
         matched = {name: match_exposure(result, target) for name, result in results.items()}

@@ -23,8 +23,8 @@ NIGHT_LIFT = 1.7
 """A scene that is dim by nature is lifted this much at most."""
 WORTH_LIFTING = 1.2
 """A picture that lacks less than this factor may well be as its photographer meant it."""
-CACHED = 16
-"""How many pictures a CPU darkens at a time."""
+AT_A_TIME = 16
+"""So many pictures stay in a CPU's cache while they are darkened."""
 
 
 def _mean(pictures: Tensor) -> Tensor:
@@ -51,7 +51,7 @@ class CurveStage(Stage):
         small = Photos(*(corpus.shrunk(OVERVIEW * 5 // 4) for corpus in photos))
         super().__init__(chain, small, count, OVERVIEW)
         self.replayable = photos.training.device.type == "cuda"
-        self.pool = Pool(lambda: self._fresh(False, min(count, CACHED)), uses=6, size=96 * count)
+        self.pool = Pool(lambda: self._fresh(False, min(count, AT_A_TIME)), uses=6, size=96 * count)
 
     def prepared(self, overview: Tensor, visibility: Tensor) -> Sample:
         raise NotImplementedError
