@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 from skimage import data
+from without_transformer import compare_trainings
 
 from varlide import Restorer
 from varlide.evaluation.datasets import find_dataset
@@ -101,7 +102,9 @@ def main() -> None:
     parser.add_argument(
         "sets", type=Path, nargs="+", help="folders that `varlide eval` reads, with references"
     )
-    parser.add_argument("--weights")
+    parser.add_argument("--weights", type=Path)
+    parser.add_argument("--photos", type=Path, help="also train on these, with and without the transformer")
+    parser.add_argument("--steps", type=int, default=1200, help="of each of those trainings")
     arguments = parser.parse_args()
     print(
         "| Change |",
@@ -132,6 +135,8 @@ def main() -> None:
         better = sum(each[picture] > unchanged[picture] + 0.005 for picture in each)
         print(f"| {name} |", " | ".join(cells), f"| {worse} : {better} |", flush=True)
     print(f"\nλ is {mix:.3f}; VGPM turns the phase by {sum(turns) / len(turns):.1e} rad on average.")
+    if arguments.photos:
+        compare_trainings(arguments.photos, arguments.weights, arguments.steps)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Time what surrounds the network: codecs, clips, the page and `eval`. Run it on an idle machine."""
+"""Time what surrounds the network: codecs, clips, the page, `eval` and `adapt`. Run it on an idle machine."""
 
 import argparse
 import io
@@ -17,6 +17,7 @@ from skimage.metrics import peak_signal_noise_ratio as decibels
 
 from varlide import Options, Restorer
 from varlide.batch.allocator import keep_freed_memory
+from varlide.cli.main import run
 from varlide.clips import restore_clip
 from varlide.evaluation.datasets import find_dataset
 from varlide.evaluation.scoring import evaluate_dataset
@@ -77,6 +78,14 @@ def evaluation(restorer: Restorer, folder: Path) -> None:
     timed("eval, each 1120×640 pair", lambda: evaluate_dataset(find_dataset(folder), restorer), 4)
 
 
+def adapting(_restorer: Restorer, folder: Path) -> None:
+    large = spoil(mosaic(4032, 3024, 3))
+    for index in range(12):
+        write_picture(Picture(np.roll(large, 300 * index, 1)), folder / f"photos/{index}.jpg")
+    command = ["adapt", f"{folder}/photos", "-o", f"{folder}/adapted.safetensors"]
+    timed("adapt, on twelve 12 MP photos", partial(run, command))
+
+
 def page(restorer: Restorer, folder: Path) -> None:
     write_picture(Picture(spoil(mosaic(4032, 3024, 3))), folder / "12.jpg")
     client = TestClient(create_app(restorer), "http://localhost")
@@ -95,7 +104,7 @@ def page(restorer: Restorer, folder: Path) -> None:
     print(f"that draft against the export: {decibels(draft, exact):.1f} dB")
 
 
-PARTS = {part.__name__: part for part in (library, codecs, clip, evaluation, page)}
+PARTS = {part.__name__: part for part in (library, codecs, clip, evaluation, adapting, page)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -7,6 +7,7 @@ import argparse
 import os
 import pkgutil
 import platform
+import resource
 import statistics
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import torch
 from PIL import Image
 from scenes import mosaic, spoil
@@ -88,6 +90,8 @@ def library(arguments: argparse.Namespace) -> None:
     jobs: dict[str, Callable[[], object]] = {
         "varlide": lambda: restorer(tensor if arguments.batch else pixels)
     }
+    jobs["varlide"]()
+    print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB")
     if arguments.vlm:
         judge = Restorer.load(assessor="vlm")
         jobs["the VLM's scores alone"] = lambda: judge.assess(pixels)
@@ -110,13 +114,13 @@ def library(arguments: argparse.Namespace) -> None:
 def commands(arguments: argparse.Namespace) -> None:
     peaks = []
 
-    def command(name: str, *words: str | Path) -> tuple[str, Callable[[], None]]:
+    def command(name: str, *words: str | Path, exits: int = 0) -> tuple[str, Callable[[], None]]:
         def job() -> None:
             process = subprocess.Popen(
                 [sys.executable, *words], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
             )
             _, status, usage = os.wait4(process.pid, 0)
-            if status:
+            if os.waitstatus_to_exitcode(status) != exits:
                 raise SystemExit(f"{name} failed")
             peaks.append(usage.ru_maxrss / 2**20)
 
@@ -124,6 +128,7 @@ def commands(arguments: argparse.Namespace) -> None:
 
     with tempfile.TemporaryDirectory() as name:
         folder, restore = Path(name), ("-m", "varlide", "restore", "--overwrite", "-o", f"{name}/out")
+        restore += ("--weights", arguments.weights) if arguments.weights else ()
         frame = Image.fromarray(spoil(mosaic(1120, 640)))
         (folder / "many").mkdir()
         for index in range(50):
@@ -134,11 +139,16 @@ def commands(arguments: argparse.Namespace) -> None:
         jobs = [
             command("import torch", "-c", "import torch"),
             command("--help", "-m", "varlide", "--help"),
+            command("a wrong call", "-m", "varlide", "restore", "--nonsense", exits=2),
             command("one 1120×640 JPEG", *restore, folder / "many/0.jpg"),
             command("50 of them", *restore, folder / "many"),
             command("one 12 MP JPEG", *restore, folder / "12.jpg"),
         ]
-        interleaved(dict(jobs), arguments.rounds)
+        restorer, pixels = Restorer.load(arguments.weights), np.array(Image.open(folder / "many/0.jpg"))
+        jobs.append(("10 of them in the library", lambda: [restorer(pixels) for _ in range(10)]))
+        medians = interleaved(dict(jobs), arguments.rounds)
+    ratio = medians["50 of them"] / 5 / medians["10 of them in the library"]
+    print(f"the folder takes {ratio:.2f} times the library's time")
     # A child's figure starts at this process's own, so only the largest says anything.
     print(f"peak memory, 12 MP: {max(peaks):.2f} GiB")
 
@@ -157,8 +167,7 @@ if __name__ == "__main__":
     parser.add_argument("--cli", action="store_true")
     given = parser.parse_args()
     keep_freed_memory()
-    hardware = (
-        torch.cuda.get_device_name() if torch.cuda.is_available() else torch.backends.cpu.get_cpu_capability()
-    )
+    processor = f"{torch.cpu.get_capabilities()['cpu_name']}, {torch.backends.cpu.get_cpu_capability()}"
+    hardware = torch.cuda.get_device_name() if torch.cuda.is_available() else processor
     print(f"{platform.machine()}, {hardware}, {torch.get_num_threads()} threads, torch {torch.__version__}")
     (commands if given.cli else library)(given)

@@ -3,7 +3,6 @@
 Both start behind the given weights' VICM, blur estimator and tokenizer, and see the same pictures.
 """
 
-import argparse
 import tempfile
 from pathlib import Path
 
@@ -26,16 +25,12 @@ def bypass(prefix, _start, quantiser, _choose):
     return Prediction(logits, [nothing] * len(logits), prefix)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photos", type=Path)
-    parser.add_argument("--weights", type=Path)
-    parser.add_argument("--steps", type=int, default=1200)
-    arguments, accelerator = parser.parse_args(), start_accelerator()
-    pixels = [read_small(path) for path in find_pictures(arguments.photos)]
+def compare_trainings(folder_of_photos: Path, weights: Path | None, steps: int) -> None:
+    accelerator = start_accelerator()
+    pixels = [read_small(path) for path in find_pictures(folder_of_photos)]
     photos = split(pixels, accelerator.device)
     for name in ("with", "without"):
-        chain = load_chain(arguments.weights)
+        chain = load_chain(weights)
         torch.manual_seed(0)
         tokenizer, chain.backbone = chain.backbone.tokenizer, Compact(chain.config.backbone)
         chain.backbone.tokenizer = tokenizer
@@ -44,5 +39,5 @@ if __name__ == "__main__":
             chain.backbone.transformer.requires_grad_(False).forward = bypass
             chain.backbone.to_start.requires_grad_(False)
         with tempfile.TemporaryDirectory() as folder:
-            fit(stage, Schedule(1e-3, arguments.steps), Path(folder), accelerator)
+            fit(stage, Schedule(1e-3, steps), Path(folder), accelerator)
         print(f"{name} the transformer: {validate(stage, 32)['psnr']:.3f} dB", flush=True)
