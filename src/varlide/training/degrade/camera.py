@@ -61,7 +61,7 @@ class Darkening(NamedTuple):
         room = (bright.mean((1, 2, 3), keepdim=True) / 0.35).clamp(0.2, 1)
         dark, on_sensor = dice.chance(share), dice.chance(0.5)
         on_sensor, afterwards = dark & on_sensor, dark & ~on_sensor
-        depth = dice.uniform() ** 0.65 * room
+        depth = dice.uniform() ** 0.5 * room
         # White balance and the black point drift only in deep darkness.
         cast = _cast(dice) * dice.chance(0.85) * depth.square()
         exposure = torch.where(on_sensor, (-0.3 - 4.6 * depth + cast).exp(), 1)
@@ -70,8 +70,8 @@ class Darkening(NamedTuple):
             afterwards, (-0.35 - 2.4 * room * dice.uniform() ** 1.3 + uneven).exp().clamp(max=1), 1
         )
         black = (
-            (dice.uniform(-0.5, 2) + dice.normal(0.5, channels=3))
-            * dice.chance(0.6)
+            (dice.uniform(-0.5, 2) + dice.normal(0.8, channels=3))
+            * dice.chance(0.8)
             * on_sensor
             * depth
             / 255
