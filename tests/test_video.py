@@ -206,6 +206,13 @@ def test_metadata_is_kept_unless_stripped(tmp_path, strip):
     assert (b"48.8583" in target.read_bytes()) != strip
 
 
+@pytest.mark.parametrize("name", ["in.mp4", "in.avi"])
+def test_a_tag_that_is_not_utf_8_is_kept(tmp_path, name):
+    source = write_clip(tmp_path / name, SCENES[:2], codec="mpeg4", tags={"title": "Cafe by night"})
+    source.write_bytes(source.read_bytes().replace(b"Cafe", "Café".encode("latin-1")))
+    assert "Café by night".encode("latin-1") in copy(source)[0].read_bytes()
+
+
 @pytest.mark.parametrize("name", ["in.mp4", "in.mkv", "in.avi"])
 @pytest.mark.parametrize("share", [0, 0.02, 0.7])
 def test_a_clip_that_is_cut_short_is_refused(tmp_path, name, share):

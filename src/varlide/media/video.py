@@ -60,12 +60,12 @@ def edit_clip(
 
 
 def _edit_frame(frame: av.VideoFrame, stored: FrameFormat, edit: FrameEdit) -> av.VideoFrame:
-    pixels = stored.to_pixels(frame)
+    pixels, seconds = stored.to_pixels(frame), frame.time or 0.0
     if stored.transfer in HDR_TRANSFERS:
         sdr, headroom = split_hdr(pixels, stored.transfer)
-        pixels = join_hdr(edit(sdr, frame.time), headroom, stored.transfer)
+        pixels = join_hdr(edit(sdr, seconds), headroom, stored.transfer)
     else:
-        pixels = edit(pixels, frame.time)
+        pixels = edit(pixels, seconds)
     result = stored.to_frame(pixels)
     result.pts, result.duration, result.time_base = frame.pts, frame.duration, frame.time_base
     return result
@@ -78,7 +78,7 @@ def _video_packets(
     for packet in clip.demux():
         if packet.stream is video:
             yield packet
-        elif write := writers[packet.stream.index]:
+        elif write := writers[packet.stream_index]:
             write(packet)
 
 

@@ -1,7 +1,6 @@
 """A clip's frames as upright RGB pixels and back, with its colour tags and geometry."""
 
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Self
 
 import av
@@ -26,7 +25,7 @@ class FrameFormat:
 
     width: int
     height: int
-    pixel_aspect: Fraction | None
+    pixel_aspect: av.AVRational
     quarter_turns: int
     display_matrix: list[int] | None
     interlaced: bool
@@ -38,7 +37,7 @@ class FrameFormat:
     transfer: int
 
     @classmethod
-    def of(cls, frame: av.VideoFrame, pixel_aspect: Fraction | None) -> Self:
+    def of(cls, frame: av.VideoFrame, pixel_aspect: av.AVRational) -> Self:
         display = frame.side_data.get("DISPLAYMATRIX")
         is_rgb = frame.format.is_rgb or frame.format.has_palette
         return cls(

@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 import av
+import av.filter
 from av.container import InputContainer
 from av.stream import Disposition
 
@@ -20,7 +21,7 @@ _LENGTH_TOLERANCE_SECONDS = 0.25
 def open_clip(path: Path) -> tuple[InputContainer, av.VideoStream]:
     # A playlist under a clip's name must not make FFmpeg fetch addresses.
     try:
-        container = av.open(f"file:{path}", options={"protocol_whitelist": "file"}, metadata_errors="replace")
+        container = av.open(f"file:{path}", options={"protocol_whitelist": "file"})
     except av.FFmpegError as error:
         cause = error.strerror if not os.access(path, os.R_OK) else "not a video, or a damaged one"
         raise VarlideError(f"{path}: {cause}") from error
@@ -64,12 +65,13 @@ def decode_frames(path: Path, packets: Iterable[av.Packet]) -> Iterator[av.Video
     """Frames in display order, each with a timestamp later than the one before."""
     last, step, delay = None, 1, None
     for packet in packets:
+        lagging = packet.stream is not None and packet.stream.container.format.name == "avi"
         for frame in packet.decode():
             if frame.is_corrupt:
                 raise VarlideError(f"{path}: the clip is damaged at {frame.time or 0:.2f} s")
             stamp = frame.pts
-            if packet.stream.container.format.name == "avi":
-                # It stores decoding times only, which lag by the frames that the decoder holds back.
+            if lagging:
+                # AVI stores decoding times only, which lag by the frames that the decoder holds back.
                 delay = (frame.dts or 0) if delay is None else delay
                 stamp = None if frame.dts is None else frame.dts - delay
             if stamp is None:

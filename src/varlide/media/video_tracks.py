@@ -83,13 +83,13 @@ def _can_hold(muxer: str, source: Stream) -> bool:
 
 def _named_layout(source: av.AudioStream) -> str:
     """MP4 and the encoders need named channels, which PCM often lacks: "2c" is the usual layout of two."""
-    return f"{source.channels}c"
+    return f"{source.codec_context.channels}c"
 
 
 def _copied(output: OutputContainer, source: Stream) -> tuple[Stream, Callable[[av.Packet], None]]:
     track = output.add_stream_from_template(source)
-    if isinstance(track, av.AudioStream) and track.layout.name.endswith(" channels"):
-        track.layout = _named_layout(track)
+    if isinstance(track, av.AudioStream) and track.codec_context.layout.name.endswith(" channels"):
+        track.codec_context.layout = _named_layout(track)
 
     def write(packet: av.Packet) -> None:
         if packet.size:
@@ -104,7 +104,7 @@ def _encoded(output: OutputContainer, source: av.AudioStream) -> tuple[Stream, C
         "libopus" if output.format.name == "webm" else "aac",
         rate=_AUDIO_RATE,
         layout=_named_layout(source),
-        bit_rate=_AUDIO_BITS_PER_CHANNEL * source.channels,
+        bit_rate=_AUDIO_BITS_PER_CHANNEL * source.codec_context.channels,
     )
 
     def write(packet: av.Packet) -> None:
