@@ -12,7 +12,7 @@ from varlide.models.chain import Chain
 from varlide.models.precision import Precision
 from varlide.ops.deconvolution import CELL
 from varlide.ops.edges import smear
-from varlide.ops.tiling import Box, assemble, double, halve, pad_to_multiple, tiles
+from varlide.ops.tiling import Box, assemble, block_means, double, halve, pad_to_multiple, tiles
 from varlide.options import Options
 
 UNIT = 2 * CELL
@@ -111,7 +111,7 @@ def _finite(picture: Tensor) -> Tensor:
 def _check_drift(toned: Tensor, sharp: Tensor) -> None:
     if torch.compiler.is_exporting():
         return
-    drift = functional.avg_pool2d(sharp - toned, UNIT).abs().mean((1, 2, 3))
+    drift = block_means(sharp - toned, UNIT).abs().mean((1, 2, 3))
     overshoot = sharp.clamp(0, 1).sub_(sharp).abs_().mean((1, 2, 3))
     if (drift + overshoot).max() > MOST_DRIFT:
         raise VarlideError("the result blew up; the weights or the device are at fault")

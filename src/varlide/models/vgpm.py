@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from varlide.models.layers import MapEstimator
 from varlide.ops.colour import luma
-from varlide.ops.curves import STEPS
+from varlide.ops.curves import STEPS, step_gates
 from varlide.ops.fourier import irfft2, rfft2
 from varlide.ops.phase import phase_change, turn
 
@@ -34,10 +34,11 @@ class Vgpm(nn.Module):
             view = functional.interpolate(bins, (SPECTRUM_SIDE, SPECTRUM_SIDE), mode="bilinear")
         score = 4 * blur[:, None] - 2
         _, maps = self.estimator(view, score)
-        maps = (maps + START).sigmoid()
-        if not maps.requires_grad and not torch.compiler.is_compiling() and maps.is_cpu and maps.max() < IDLE:
+        maps, count = (maps + START).sigmoid(), STEPS * self.theta(score)[:, 0].sigmoid()
+        may_skip = not maps.requires_grad and not torch.compiler.is_compiling() and maps.is_cpu
+        if may_skip and (maps.amax((2, 3)) * step_gates(count)).max() < IDLE:
             return picture, torch.zeros_like(phase)
         maps = functional.interpolate(maps, phase.shape[2:], mode="bilinear")
-        change = phase_change(phase, maps[:, :, None], STEPS * self.theta(score)[:, 0].sigmoid())
+        change = phase_change(phase, maps[:, :, None], count)
         new_real, new_imaginary = turn(real, imaginary, change)
         return picture + irfft2(new_real - real, new_imaginary - imaginary), change

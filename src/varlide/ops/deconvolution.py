@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from varlide.ops.fourier import dft_matrices, filtered, frequencies, rfft2
+from varlide.ops.tiling import block_means, running_mean
 
 CELL = 32
 WINDOW = 3 * CELL
@@ -71,8 +72,8 @@ def blur_evidence(grey: Tensor) -> Tensor:
     a single lamp or edge does not speak for the whole window.
     """
     padded = functional.pad(grey, (1, 1, 1, 1), mode="replicate")
-    detail = grey - functional.avg_pool2d(padded, 3, stride=1)
-    energy = functional.avg_pool2d(detail.square(), 8)
+    detail = grey - running_mean(running_mean(padded, 3, axis=2), 3, axis=3)
+    energy = block_means(detail.square(), 8)
     energy = functional.avg_pool2d(functional.pad(energy, (1, 1, 1, 1), mode="replicate"), 3, stride=1)
     evened = detail * functional.interpolate((energy + 2e-5) ** -0.35, scale_factor=8, mode="bilinear")
     taper = _hann(WINDOW, grey.device) ** 0.75
@@ -112,5 +113,5 @@ def filter_cells(picture: Tensor, responses: Tensor) -> Tensor:
     across = []
     for band, response in zip(windows.split(rows, dim=2), responses.split(rows, dim=1), strict=True):
         tapered = (band - band.mean((-2, -1), keepdim=True)) * taper
-        across.append(_blend(filtered(tapered, response[:, None])[..., middle, middle].transpose(-3, -2)))
+        across.append(_blend(filtered(tapered, response[:, None], middle)[..., middle].transpose(-3, -2)))
     return _blend(torch.cat(across, dim=2).movedim(-1, 2)).transpose(-2, -1)

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from varlide.ops.colour import luma
+from varlide.ops.tiling import block_means, halve, running_mean
 
 WEAKEST_EDGE = 0.05
 FAINT = 1.5e-4
@@ -18,14 +19,14 @@ SMEARED, KEPT = 0.25, 0.45
 
 def _steepness(picture: Tensor) -> Tensor:
     """Steps of luma at half size, averaged along the edge so that specks of noise fade."""
-    padded = functional.pad(luma(functional.avg_pool2d(picture, 2)), (2, 2, 2, 2), mode="replicate")
-    tall, wide = functional.avg_pool2d(padded, (5, 1), 1), functional.avg_pool2d(padded, (1, 5), 1)
+    padded = functional.pad(halve(luma(picture)), (2, 2, 2, 2), mode="replicate")
+    tall, wide = running_mean(padded, 5, axis=2), running_mean(padded, 5, axis=3)
     across, down = tall[..., 3:-1] - tall[..., 2:-2], wide[..., 3:-1, :] - wide[..., 2:-2, :]
     return torch.maximum(across.abs(), down.abs())
 
 
 def _nearby(values: Tensor) -> Tensor:
-    return functional.avg_pool2d(functional.avg_pool2d(values, 16), 5, 1, 2, count_include_pad=False)
+    return functional.avg_pool2d(block_means(values, 16), 5, 1, 2, count_include_pad=False)
 
 
 def smear(picture: Tensor, denoised: Tensor) -> Tensor:

@@ -51,12 +51,12 @@ def irfft2(real: Tensor, imaginary: Tensor) -> Tensor:
     return torch.fft.irfft2(torch.complex(real, imaginary))
 
 
-def filtered(picture: Tensor, response: Tensor) -> Tensor:
-    """Circular convolution with the filter whose real half spectrum is `response`."""
+def filtered(picture: Tensor, response: Tensor, rows: slice) -> Tensor:
+    """These rows of the circular convolution with the filter whose real half spectrum is `response`."""
     if torch.compiler.is_exporting():
         real, imaginary = rfft2(picture)
-        return irfft2(real * response, imaginary * response)
-    return torch.fft.irfft2(torch.fft.rfft2(picture) * response)
+        return irfft2(real * response, imaginary * response)[..., rows, :]
+    return torch.fft.irfft(torch.fft.ifft(torch.fft.rfft2(picture) * response, dim=-2)[..., rows, :])
 
 
 def frequencies(height: int, width: int, device: torch.device) -> tuple[Tensor, Tensor]:

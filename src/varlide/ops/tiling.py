@@ -109,7 +109,21 @@ def pad_to_multiple(picture: Tensor, unit: int) -> Tensor:
 
 
 def halve(picture: Tensor) -> Tensor:
-    return functional.avg_pool2d(pad_to_multiple(picture, 2), 2)
+    """The mean of each 2×2 pixels. On planes, `avg_pool2d` takes ten times as long."""
+    even = pad_to_multiple(picture, 2)
+    rows = even[..., ::2, :] + even[..., 1::2, :]
+    return (rows[..., ::2] + rows[..., 1::2]).mul_(0.25)
+
+
+def block_means(picture: Tensor, side: int) -> Tensor:
+    """The same for larger blocks, whose `side` divides the picture's."""
+    return picture.unflatten(2, (-1, side)).mean(3).unflatten(3, (-1, side)).mean(4)
+
+
+def running_mean(picture: Tensor, taps: int, axis: int) -> Tensor:
+    """The mean of each `taps` neighbours along an axis, which gets `taps - 1` shorter."""
+    length = picture.shape[axis] - taps + 1
+    return reduce(torch.add, (picture.narrow(axis, start, length) for start in range(taps))) / taps
 
 
 def double(picture: Tensor) -> Tensor:
