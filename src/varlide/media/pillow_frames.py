@@ -49,11 +49,11 @@ def encode_bmp(picture: Picture) -> bytes:
     if channels % 2:
         return encode_frames("BMP", [picture])
     rgba = picture.pixels[..., [0, 0, 0, 1]] if channels == 2 else picture.pixels
-    plain = encode_frames("BMP", [replace(picture, pixels=rgba)])
-    # Readers ignore the fourth byte unless a version 4 header names it as alpha, and Pillow writes none.
+    bare = encode_frames("DIB", [replace(picture, pixels=rgba)])
+    # Readers ignore the fourth byte unless a version 4 header names it as alpha. Pillow before 13.1 has none.
     masks = struct.pack("<4I4s48x", 0xFF0000, 0xFF00, 0xFF, 0xFF000000, b"BGRs")
-    start = struct.pack("<2sI4xII", b"BM", len(plain) + len(masks), 54 + len(masks), 40 + len(masks))
-    return start + plain[18:30] + struct.pack("<I", 3) + plain[34:54] + masks + plain[54:]
+    start = struct.pack("<2sI4xII", b"BM", 14 + len(bare) + len(masks), 54 + len(masks), 40 + len(masks))
+    return start + bare[4:16] + struct.pack("<I", 3) + bare[20:40] + masks + bare[40:]
 
 
 def _to_pillow(pixels: np.ndarray) -> Image.Image:
