@@ -11,7 +11,7 @@ from varlide.ops.curves import trim
 from varlide.training.chance import Dice
 from varlide.training.degrade.camera import Darkening, Response
 from varlide.training.degrade.motion import MARGIN, defocus, shake
-from varlide.training.degrade.scene import far_lights, glare, light_scene
+from varlide.training.degrade.scene import far_lights, glare, light_scene, with_signs
 from varlide.training.degrade.sensor import add_noise, as_saved
 
 __all__ = ["MARGIN", "Degraded", "darken", "degrade"]
@@ -48,7 +48,7 @@ def degrade(photos: Tensor) -> Degraded:
     dice = Dice.like(photos)
     photos, enlarged = _enlarge_some(photos)
     response = Response.draw(dice)
-    scene = light_scene(photos, response, night_share=0.2).light
+    scene = with_signs(light_scene(photos, response, night_share=0.2).light, photos)
     spoiled = dice.chance(0.93)
 
     # Blur made after a camera's curve, as in video, adds up in a less linear space.

@@ -10,6 +10,7 @@ from varlide.training.chance import Dice
 from varlide.training.degrade.camera import Response
 
 LAMPS = 32
+SIGNS = 6
 
 
 def _recolour(photos: Tensor, dice: Dice) -> Tensor:
@@ -39,6 +40,31 @@ def _lamps(dice: Dice, size: int, scale: float, share: Tensor) -> Tensor:
     powers = torch.cat([power, power.sqrt() * dice.log_uniform(0.003, 0.1)[..., 0]], dim=1)
     rows, columns = (torch.cat(pair, dim=1) for pair in zip(cores, glows, strict=True))
     return (powers.mT[:, :, None] * rows.mT[:, None]) @ columns[:, None]
+
+
+def _sign_shapes(dice: Dice, size: int) -> Tensor:
+    """N×1×size×size: the cover of a few tilted ellipses and rectangles, with crisp edges."""
+    places = torch.arange(size, device=dice.device)
+    down, across = (line - dice.uniform(0, size, SIGNS) for line in (places[:, None], places))
+    angle, half = dice.normal(0.3, SIGNS), dice.log_uniform(14, 60) * dice.log_uniform(0.5, 1.6, SIGNS)
+    stretch = dice.normal(0.4, SIGNS).exp()
+    along = (across * angle.cos() + down * angle.sin()).abs() / stretch
+    aside = (down * angle.cos() - across * angle.sin()).abs() * stretch
+    distance = torch.where(dice.chance(0.5, SIGNS), torch.hypot(along, aside), torch.maximum(along, aside))
+    cover = ((half - distance) / dice.uniform(1, 2.5)).clamp(0, 1) * dice.chance(0.65, SIGNS)
+    return cover.amax(1, keepdim=True)
+
+
+def with_signs(light: Tensor, photos: Tensor) -> Tensor:
+    """Lanterns and back-lit signs in every fourth scene. They clip, so blur makes them grow."""
+    scenes, artwork = light[1::4], photos[:-1:4]
+    dice = Dice.like(scenes)
+    pattern = (artwork / (artwork.mean((1, 2, 3), keepdim=True) + 0.02)).clamp(max=1) ** 3
+    face = torch.where(dice.chance(0.4), 1, pattern) * dice.log_uniform(0.8, 8) * dice.normal(0.1, 3).exp()
+    surroundings = scenes * dice.log_uniform(0.15, 1)
+    light = light.clone()
+    light[1::4] = torch.lerp(surroundings, face, _sign_shapes(dice, light.shape[-1]))
+    return light
 
 
 def glare(dice: Dice, size: int) -> Tensor:
