@@ -60,15 +60,12 @@ def foreign_tokens(restorer: Restorer) -> None:
     transformer.forward = forced
 
 
-def foreign_prediction(restorer: Restorer) -> None:
-    """The decoder gets another photo's tokens, and the transformer's states for them."""
-    other = another_prediction(restorer)
+def no_latent(restorer: Restorer) -> None:
+    restorer.chain.backbone.from_latent.weight.zero_()
 
-    def predict(prefix, *_rest):
-        windows = torch.arange(len(prefix)) % len(other.hidden)
-        return Prediction([], [other.sums[-1][windows]], other.hidden[windows])
 
-    restorer.chain.backbone.transformer.forward = predict
+def no_refiner(restorer: Restorer) -> None:
+    restorer.chain.backbone.refiner.register_forward_hook(lambda _module, _inputs, residual: 0 * residual)
 
 
 def no_second_opinion(restorer: Restorer) -> None:
@@ -91,7 +88,8 @@ CHANGES: dict[str, Callable[[Restorer], None]] = {
     "λ = 0": no_frequency_rope,
     "VGPM off": no_vgpm,
     "another picture's tokens": foreign_tokens,
-    "its tokens and their states": foreign_prediction,
+    "no tokens and no refiner": no_latent,
+    "no refiner": no_refiner,
     "no second opinion": no_second_opinion,
     "no deconvolved view": no_view,
 }

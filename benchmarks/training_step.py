@@ -17,7 +17,7 @@ from varlide.training.settings import Training
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("photos", type=Path)
-parser.add_argument("--steps", type=int, default=39, help="on a CPU, 38 steps use up one set of pictures")
+parser.add_argument("--steps", type=int, default=27, help="on a CPU, 27 steps use up one set of pictures")
 arguments, device = parser.parse_args(), pick_device(None)
 torch.set_flush_denormal(True)
 photos = split([read_small(path) for path in find_pictures(arguments.photos)[:200]], device)
@@ -28,7 +28,7 @@ optimiser, spent = Optimiser(stage, muon=True), Counter()
 
 with torch.no_grad():
     # A pool renews faster until it is full.
-    for _ in range(100 if device.type == "cpu" else 3):
+    for _ in range(130 if device.type == "cpu" else 3):
         stage.batch(validation=False)
 for _ in range(arguments.steps):
     start = now()

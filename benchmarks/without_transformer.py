@@ -4,6 +4,7 @@ Both start behind the given weights' VICM, blur estimator and tokenizer, and see
 """
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -19,10 +20,16 @@ from varlide.training.stages.backbone import BackboneStage
 
 
 def bypass(prefix, _start, quantiser, _choose):
-    """No tokens: the prefix goes straight to the refiner and the decoder."""
+    """No tokens: the prefix goes straight to the refiner."""
     logits = [prefix.new_zeros(len(prefix), count, quantiser.config.codes) for count in quantiser.counts]
     nothing = torch.zeros(*prefix.shape[:2], quantiser.config.channels, device=prefix.device)
     return Prediction(logits, [nothing] * len(logits), prefix)
+
+
+def unbounded_refiner(backbone, quantised, hidden):
+    """With no tokens, the refiner has the whole latent to say."""
+    latent = backbone.refiner(torch.cat([hidden, quantised], dim=-1))
+    return latent, backbone.from_latent(latent)
 
 
 def compare_trainings(folder_of_photos: Path, weights: Path | None, steps: int) -> None:
@@ -37,6 +44,7 @@ def compare_trainings(folder_of_photos: Path, weights: Path | None, steps: int) 
         stage = BackboneStage(chain, photos, count=8, side=256)
         if name == "without":
             chain.backbone.transformer.requires_grad_(False).forward = bypass
+            chain.backbone._refine = partial(unbounded_refiner, chain.backbone)
             chain.backbone.to_start.requires_grad_(False)
         with tempfile.TemporaryDirectory() as folder:
             fit(stage, Schedule(1e-3, steps), Path(folder), accelerator)

@@ -7,11 +7,14 @@ from PIL import Image
 from tiny import CPU, photos, planes
 
 from varlide.evaluation.metrics import psnr
+from varlide.models.tokenizer import describe
+from varlide.ops.tiling import double, halve
 from varlide.training.chance import Dice, seeded
 from varlide.training.corpus import Corpus
 from varlide.training.degrade import MARGIN, degrade
 from varlide.training.degrade.camera import Response
 from varlide.training.degrade.motion import shake
+from varlide.training.degrade.scene import with_signs
 from varlide.training.degrade.sensor import jpeg
 
 
@@ -37,6 +40,28 @@ def test_each_fault_is_sometimes_there_and_sometimes_not():
     for fault in (noisy, blurred, dark, rounded):
         assert 0.4 < fault.float().mean() < 0.97
     assert (~noisy & ~blurred & ~dark).any()
+
+
+def test_signs_light_up_parts_of_every_fourth_scene():
+    with seeded(0, CPU):
+        lit = with_signs(torch.zeros(16, 3, 256, 256), torch.ones(16, 3, 256, 256)).amax(1) > 0
+    shares = lit.float().mean((1, 2))
+    assert shares.nonzero().flatten().tolist() == [1, 5, 9, 13]
+    assert shares.max() < 0.8
+
+
+def test_a_description_tells_noise_from_blur():
+    sharp = planes(photos()[0])
+    soft, grain = double(halve(sharp)), torch.randn(sharp.shape, generator=torch.manual_seed(0))
+
+    def finest_noise_and_loss(observed, blurred):
+        return describe(observed, blurred, sharp)[0, [7, 11]].mean((1, 2))
+
+    clean = finest_noise_and_loss(sharp, sharp)
+    faint, strong = (finest_noise_and_loss(sharp + spread * grain, sharp) for spread in (0.02, 0.08))
+    assert strong[0] - faint[0] == pytest.approx(np.log(16) / 4, abs=0.01)
+    assert strong[1] == clean[1]
+    assert (finest_noise_and_loss(soft, soft) > clean + 0.5).tolist() == [False, True]
 
 
 def test_a_camera_curve_undoes_itself():

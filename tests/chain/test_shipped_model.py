@@ -2,12 +2,18 @@
 
 import numpy as np
 import pytest
+import torch
 from scipy import ndimage
 from skimage import data
-from tiny import decibels
+from tiny import CPU, decibels, photos
 
 from varlide import Restorer, restore
 from varlide.models.precision import Precision
+from varlide.training.chance import seeded
+from varlide.training.corpus import Corpus
+from varlide.training.degrade import MARGIN
+from varlide.training.stages.base import capped_psnr
+from varlide.training.stages.toned import toned_batch
 
 PHOTO = data.astronaut()[:384, 64:448]
 
@@ -78,6 +84,24 @@ def test_blur_alone_is_removed_and_denoising_alone_keeps_it():
     spoiled = shaken(PHOTO, 15)
     assert decibels(restore(spoiled), PHOTO) > decibels(spoiled, PHOTO) + 2
     assert decibels(restore(spoiled, deblur=0), spoiled) > 38
+
+
+@torch.no_grad()
+def test_another_pictures_tokens_make_results_worse_on_average():
+    chain = Restorer.load(device="cpu").chain
+    with seeded(0, CPU):
+        batch = toned_batch(chain, Corpus(photos(), CPU).crops(48, 128 + 2 * MARGIN))
+    transformer, predict = chain.backbone.transformer, chain.backbone.transformer.forward
+
+    def score():
+        return capped_psnr(chain.sharpen(batch.observed, Precision()), batch.sharp)
+
+    def foreign(*inputs):
+        tokens = [logits.argmax(-1).roll(1, 0) for logits in predict(*inputs).logits]
+        return transformer.forced(*inputs[:3], tokens)
+
+    own, transformer.forward = score(), foreign
+    assert score() < own - 0.1
 
 
 def test_a_shake_too_long_for_the_finest_level_is_removed():

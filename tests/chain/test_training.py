@@ -8,18 +8,21 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from tiny import CPU, photos, planes, save_in_format_1, tiny_chain
+from safetensors.torch import load_file
+from tiny import CPU, photos, planes, save_in_format, tiny_chain
 
 from varlide import Restorer
 from varlide.cli.main import run
 from varlide.engine.source import Source
+from varlide.models.chain import Chain, ChainConfig
 from varlide.models.weights import load_chain, save_chain
 from varlide.training import pretraining
 from varlide.training.adaptation import plan
 from varlide.training.corpus import Corpus
 from varlide.training.loop import Schedule, fit, start_accelerator, validate
+from varlide.training.migration import FIRST_BACKBONE, FIRST_TOKENIZER
 from varlide.training.reference_free import Recipe, ReferenceFree
-from varlide.training.settings import Adapting
+from varlide.training.settings import Adapting, Training
 from varlide.training.stages.backbone import BackboneStage, ThriftyBackboneStage
 from varlide.training.stages.base import Photos
 from varlide.training.stages.blur import BlurStage
@@ -150,14 +153,44 @@ def test_a_run_goes_on_from_its_own_start_when_those_weights_are_replaced(folder
 
 
 def test_a_run_begun_in_format_1_keeps_its_checkpoint(folder, capsys):
-    save_in_format_1(Path("tiny.safetensors"))
+    save_in_format(1, Path("tiny.safetensors"))
     command = ["train", *folder, "--stage", "exposure", "--steps"]
     assert run([*command, "1"]) == 0
-    save_in_format_1(Path("trained.run/start.safetensors"))
+    save_in_format(1, Path("trained.run/start.safetensors"))
     assert run([*command, "1"]) == 0
     assert len(Path("trained.run/exposure/log.jsonl").read_text().splitlines()) == 1
     assert run(["train", *folder, "--stage", "contrast", "-o", "other.safetensors"]) == 1
     assert "no second opinion" in capsys.readouterr().err
+
+
+def run_with_no_start(objective, stage, scratch=False):
+    """Leave one step's run as the first release did, and return the command that goes on with it."""
+    settings = dataclasses.asdict(Training(stage=stage, side=64, batch=1)) | {"minutes": None}
+    identity = settings | {"photos": str(Path("photos").resolve()), "start": "scratch" if scratch else None}
+    checkpoint = Path(f"trained.run/{stage}/checkpoint.pt")
+    fit(objective, Schedule(1e-3, steps=1, validation_batches=0), checkpoint.parent, start_accelerator("cpu"))
+    torch.save({key: value for key, value in torch.load(checkpoint).items() if key != "start"}, checkpoint)
+    Path("trained.run/settings.json").write_text(json.dumps(identity, indent=1))
+    sizes = ["--side", "64", "--batch", "1", "--steps", "1", "--device", "cpu"]
+    return ["train", "photos", "--stage", stage, *sizes, *["--scratch"] * scratch]
+
+
+@pytest.mark.parametrize("scratch", [False, True])
+def test_a_backbone_run_that_kept_no_start_goes_on(folder, scratch):
+    torch.manual_seed(0)
+    first = Chain(ChainConfig(second_opinion_width=0, backbone=FIRST_BACKBONE))
+    if not scratch:
+        first.backbone.tokenizer.load_state_dict(load_file(FIRST_TOKENIZER))
+    assert run(run_with_no_start(ThriftyBackboneStage(first, corpus(), 1, 64), "backbone", scratch)) == 0
+    resumed, learnt = (chain.backbone.half() for chain in (load_chain(Path("trained.safetensors")), first))
+    torch.testing.assert_close(resumed.state_dict(), learnt.state_dict(), atol=0, rtol=0)
+
+
+def test_a_tokenizer_run_that_kept_no_start_is_set_aside(folder):
+    first = Chain(ChainConfig(backbone=FIRST_BACKBONE))
+    assert run(run_with_no_start(TokenizerStage(first, corpus(), 1), "tokenizer")) == 0
+    assert Path("trained.run/colour-tokenizer/checkpoint.pt").exists()
+    assert not load_chain(Path("trained.safetensors")).config.backbone.colour_tokens
 
 
 def test_adapt_learns_a_cast_once_a_bad_file_is_gone(folder, capsys):
@@ -217,12 +250,20 @@ def test_all_stages_run_in_order_and_share_the_minutes(folder, monkeypatch, old)
         pretraining, "fit", lambda _, schedule, path, *rest: ran.append((path.name, schedule))
     )
     if old:
-        save_in_format_1(Path("tiny.safetensors"))
+        save_in_format(1, Path("tiny.safetensors"))
     assert run(["train", *folder, "--minutes", "50"]) == 0
     assert [name for name, _ in ran] == [
         name for name in pretraining.STAGES if not (old and name == "contrast")
     ]
     assert sum(schedule.minutes for _, schedule in ran) == pytest.approx(49 if old else 50)
+
+
+def test_the_shipped_backbone_goes_on_more_gently_than_a_new_one(folder, monkeypatch):
+    rates = []
+    monkeypatch.setattr(pretraining, "fit", lambda _, schedule, *rest: rates.append(schedule.rate))
+    command = ["train", "photos", "--stage", "backbone", "--device", "cpu"]
+    assert run(command) == run([*command, "--scratch", "-o", "new.safetensors"]) == 0
+    assert rates[0] < rates[1] / 10
 
 
 def test_a_run_from_scratch_stops_at_its_minutes(folder):

@@ -24,18 +24,22 @@ BACKBONE = CompactConfig(
 )
 
 
-def tiny_chain(seed=0):
+def tiny_chain(seed=0, backbone=BACKBONE, **sizes):
     torch.manual_seed(seed)
-    return Chain(ChainConfig(vicm_width=16, vgpm_width=8, backbone=BACKBONE))
+    return Chain(ChainConfig(vicm_width=16, vgpm_width=8, backbone=backbone, **sizes))
 
 
-def save_in_format_1(path):
-    """The tiny chain as format 1 held it. Returns its tensors."""
-    chain = tiny_chain()
+def save_in_format(version, path):
+    """A tiny chain as format 1 or 2 held it. Returns its tensors."""
+    backbone = dataclasses.replace(BACKBONE, colour_tokens=True)
+    chain = tiny_chain(backbone=backbone, second_opinion_width=0 if version == 1 else 128)
     config = dataclasses.asdict(chain.config)
-    del config["second_opinion_width"]
-    tensors = {name: value.half() for name, value in chain.state_dict().items() if "vicm.second" not in name}
-    save_file(tensors, path, {"varlide_format": "1", "backbone": "compact", "config": json.dumps(config)})
+    del config["backbone"]["colour_tokens"]
+    if version == 1:
+        del config["second_opinion_width"]
+    tensors = {name: value.half() for name, value in chain.state_dict().items()}
+    header = {"varlide_format": str(version), "backbone": "compact", "config": json.dumps(config)}
+    save_file(tensors, path, header)
     return tensors
 
 

@@ -52,12 +52,14 @@ def train(
     from varlide.models.weights import load_chain, save_chain
     from varlide.training.corpus import read_small
     from varlide.training.loop import start_accelerator
+    from varlide.training.migration import rebuilt_start
     from varlide.training.pretraining import STAGES, pretrain, split
 
     accelerator = start_accelerator(device)
     torch.manual_seed(settings.seed)
     torch.set_flush_denormal(True)  # the tails of synthetic lamps would stall a CPU
-    chain = Chain(ChainConfig()) if scratch else load_chain(run.kept_start or weights)
+    rebuilt = None if weights else rebuilt_start(run, scratch)
+    chain = rebuilt or (Chain(ChainConfig()) if scratch else load_chain(run.kept_start or weights))
     corpus = split([read_small(path) for path in paths], accelerator.device)
     start = "scratch" if scratch else weights and weights.resolve()
     # A longer budget may take a run further; anything else makes it another run.
@@ -66,9 +68,10 @@ def train(
         run.claim(identity, lambda path: save_chain(chain, path))
     accelerator.wait_for_everyone()
     chain = load_chain(run.start)
+    from_shipped = not start and chain.config == ChainConfig()  # an earlier release's run keeps its rates
     for stage in STAGES if settings.stage == "all" else [settings.stage]:
         with reporting(stage, accelerator.is_main_process) as report:
-            pretrain(stage, chain, corpus, settings, run.path / stage, accelerator, report)
+            pretrain(stage, chain, corpus, settings, run.path / stage, accelerator, report, from_shipped)
         if accelerator.is_main_process:
             save_chain(chain, output)
     if accelerator.is_main_process:

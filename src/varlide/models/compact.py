@@ -12,9 +12,12 @@ from varlide.models.blur import BlurField
 from varlide.models.layers import conv, silent, stack
 from varlide.models.quantiser import QuantiserConfig
 from varlide.models.streaks import AlongMotion, tap_grid
-from varlide.models.tokenizer import Tokenizer
+from varlide.models.tokenizer import COLOURS, PLANES, Tokenizer
 from varlide.models.transformer import Prediction, Transformer, TransformerConfig
 from varlide.ops.tiling import Box, from_windows, pad_to_multiple, to_windows
+
+MOST_RESIDUAL = 0.25
+"""About the quantiser's own error. An unbounded refiner learns to overrule the tokens."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class CompactConfig:
     encoder_depths: tuple[int, int, int, int] = (1, 1, 2, 2)
     decoder_depths: tuple[int, int, int, int] = (2, 2, 2, 2)
     blur_width: int = 128
+    colour_tokens: bool = False
+    """Tokens describe colours alone, and the transformer's states reach the decoder beside them."""
     quantiser: QuantiserConfig = field(default_factory=QuantiserConfig)
     transformer: TransformerConfig = field(default_factory=TransformerConfig)
 
@@ -56,13 +61,13 @@ class Compact(nn.Module):
         self.along_down, self.along_up = AlongMotion(widths[1]), AlongMotion(widths[1])
         self.to_prefix = nn.Conv2d(widths[3], width, 1)
         self.to_start = nn.Linear(width, width)
-        self.tokenizer = Tokenizer(config.quantiser)
+        self.tokenizer = Tokenizer(config.quantiser, COLOURS if config.colour_tokens else PLANES)
         self.transformer = Transformer(config.transformer, config.quantiser)
         self.refiner = nn.Sequential(
             nn.Linear(width + channels, width), nn.SiLU(), nn.Linear(width, channels)
         )
         self.from_latent = nn.Linear(channels, widths[3])
-        self.from_hidden = nn.Linear(width, widths[3])
+        self.from_hidden = nn.Linear(width, widths[3]) if config.colour_tokens else None
         # Rounding errors in the last level would show as a faint grain.
         self.decoders = nn.ModuleList(
             stack(size, depth, gated=level > 0, roundable=level > 0)
@@ -90,6 +95,14 @@ class Compact(nn.Module):
     def _greedy(self, logits: Tensor, _scale: int) -> Tensor:
         return self.tokenizer.quantiser.straight_through(logits.argmax(-1), logits)
 
+    def _refine(self, quantised: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        """The latent, and the decoder's coarsest input."""
+        residual = self.refiner(torch.cat([hidden, quantised], dim=-1))
+        if self.from_hidden is not None:
+            return quantised + residual, self.from_latent(quantised + residual) + self.from_hidden(hidden)
+        latent = quantised + MOST_RESIDUAL * (residual / MOST_RESIDUAL).tanh()
+        return latent, self.from_latent(latent)
+
     def forward(self, picture: Tensor, blur: BlurField) -> Restored:
         """Restore a toned picture, given its blur field."""
         taps = tap_grid(blur.axis, picture.shape[2] // 4, picture.shape[3] // 4, stride=4)
@@ -98,10 +111,8 @@ class Compact(nn.Module):
         prefix = to_windows(grid, self.window)
         start, quantiser = self.to_start(prefix.mean(1)), self.tokenizer.quantiser
         prediction = self.transformer(prefix, start, quantiser, self._greedy)
-        quantised, hidden = prediction.sums[-1], prediction.hidden
-        latent = quantised + self.refiner(torch.cat([hidden, quantised], dim=-1))
+        latent, merged = self._refine(prediction.sums[-1], prediction.hidden)
 
-        merged = self.from_latent(latent) + self.from_hidden(hidden)
         features = self.decoders[3](Box.of(coarsest).cut(from_windows(merged, *grid.shape[2:])))
         for level in (2, 1, 0):
             features = self.ups[level](features).add_(skips.pop())

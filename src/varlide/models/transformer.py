@@ -16,7 +16,7 @@ from varlide.ops.rope import frequency_rotation, fuse, spatial_rotation
 @dataclass(frozen=True)
 class TransformerConfig:
     width: int = 128
-    depth: int = 3
+    depth: int = 2
     heads: int = 4
     expansion: int = 2
     rope_base: float = 100.0

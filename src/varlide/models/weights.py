@@ -16,16 +16,24 @@ from varlide.models.chain import Chain, ChainConfig
 from varlide.options import Backbone
 
 SHIPPED = Path(__file__).parent.parent / "weights" / "compact.safetensors"
-FORMAT = "2"
-UNSAID: dict[str, dict[str, Any]] = {"1": {"second_opinion_width": 0}, FORMAT: {}}
+FORMAT = "3"
+UNSAID: dict[str, dict[str, Any]] = {
+    "1": {"second_opinion_width": 0, "backbone": {"colour_tokens": True}},
+    "2": {"backbone": {"colour_tokens": True}},
+    FORMAT: {},
+}
 """The formats that open, and what each one's configuration takes for granted."""
 
 
-def _build(kind: Any, fields: dict[str, Any]) -> Any:
+def _build(kind: Any, fields: dict[str, Any], unsaid: dict[str, Any]) -> Any:
     hints = typing.get_type_hints(kind)
-    nested = {name: _build(hints[name], value) for name, value in fields.items() if isinstance(value, dict)}
+    nested = {
+        name: _build(hints[name], value, unsaid.get(name, {}))
+        for name, value in fields.items()
+        if isinstance(value, dict)
+    }
     tuples = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
-    return kind(**fields | nested | tuples)
+    return kind(**unsaid | fields | nested | tuples)
 
 
 def save_chain(chain: Chain, path: Path) -> None:
@@ -73,10 +81,10 @@ def load_chain(
 
         varsr = load_varsr(varsr_folder)
     try:
-        config = UNSAID[header["varlide_format"]] | json.loads(header["config"])
+        config = _build(ChainConfig, json.loads(header["config"]), UNSAID[header["varlide_format"]])
         # Building draws initial weights, which must not disturb the caller's random numbers.
         with torch.random.fork_rng([]):
-            chain = Chain(_build(ChainConfig, config))
+            chain = Chain(config)
         if made_for == "compact":
             chain.load_state_dict(tensors)
         if varsr is not None:

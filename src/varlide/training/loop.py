@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from PIL import Image
@@ -105,6 +105,13 @@ def _fingerprint(objective: Objective) -> int:
     return checksum
 
 
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    try:
+        return torch.load(path, "cpu", weights_only=True)
+    except (RuntimeError, KeyError, ValueError, EOFError, pickle.UnpicklingError) as error:
+        raise VarlideError(f"{path}: not a checkpoint") from error
+
+
 class _Run:
     """A run's state, and its checkpoint."""
 
@@ -116,8 +123,8 @@ class _Run:
         self.checkpoint, self.start = folder / "checkpoint.pt", _fingerprint(objective)
 
     def resume(self) -> None:
+        state = read_checkpoint(self.checkpoint)
         try:
-            state = torch.load(self.checkpoint, "cpu", weights_only=True)
             # An earlier stage has been taken further, and this checkpoint would undo that.
             if state.get("start", self.start) != self.start:
                 return
@@ -127,14 +134,7 @@ class _Run:
             # A checkpoint in which more was trained goes on with a fresh optimiser.
             if len(state["trained"]) == len(self.trained):
                 self.optimiser.load_state_dict(state["optimiser"])
-        except (
-            RuntimeError,
-            AttributeError,
-            KeyError,
-            ValueError,
-            EOFError,
-            pickle.UnpicklingError,
-        ) as error:
+        except (RuntimeError, AttributeError, KeyError, ValueError) as error:
             raise VarlideError(f"{self.checkpoint}: not a checkpoint of this stage and model") from error
         self.step, self.seconds = state["step"], state["seconds"]
 

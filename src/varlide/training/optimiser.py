@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from varlide.models.precision import Precision
+
 MOMENTUM = 0.95
 MATRIX_DECAY = 0.08
 
@@ -17,7 +19,8 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     """Bring every singular value of each matrix near 1 (Jordan et al.'s Newton-Schulz iteration)."""
     tall = matrices.shape[1] > matrices.shape[2]
     x = matrices.mT if tall else matrices
-    x = (x / (x.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(torch.bfloat16 if x.is_cuda else x.dtype)
+    halved = Precision.best_for(x.device).numbers == "bfloat16"
+    x = (x / (x.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(torch.bfloat16 if halved else x.dtype)
     for _ in range(5):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)

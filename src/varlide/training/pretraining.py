@@ -47,10 +47,13 @@ STAGES: dict[StageName, Usual] = {
     "exposure": Usual(0.08, 2e-3, 24, 256),
     "contrast": Usual(0.02, 3e-3, 96, 256),
     "blur": Usual(0.12, 2e-3, 8, 32),
-    "backbone": Usual(0.68, 1e-3, 10, 16),
+    "backbone": Usual(0.68, 1e-3, 6, 16),
     "phase": Usual(0.02, 2e-3, 4, 16),
     "reference-free": Usual(0.02, 2e-5, 2, 8),
 }
+CPU_SIDES: dict[StageName, int] = {"blur": 320, "backbone": 256}
+GENTLE_RATES: dict[StageName, float] = {"tokenizer": 5e-5, "blur": 1.5e-4, "backbone": 5e-5}
+"""For the shipped weights on a CPU: at the usual rates, its few pictures would undo what they have learnt."""
 
 
 def split(photos: Sequence[np.ndarray], device: torch.device) -> Photos:
@@ -68,7 +71,7 @@ def _dark_pictures(corpus: Corpus, count: int, side: int) -> list[LazySource]:
 def objective_for(stage: StageName, chain: Chain, photos: Photos, settings: Training) -> Objective:
     on_gpu = photos.training.device.type == "cuda"
     count = settings.batch or (STAGES[stage].gpu_batch if on_gpu else STAGES[stage].cpu_batch)
-    side = settings.side or (384 if on_gpu else 320 if stage == "blur" else 128)
+    side = settings.side or (384 if on_gpu else CPU_SIDES.get(stage, 128))
     if stage == "tokenizer":
         return TokenizerStage(chain, photos, count)
     if stage == "exposure":
@@ -100,6 +103,7 @@ def pretrain(
     folder: Path,
     accelerator: "Accelerator",
     report: Report,
+    from_shipped: bool = False,
 ) -> None:
     """Run one stage on `chain`, or go on with it from `folder`."""
     if stage == "contrast" and settings.stage == "all" and chain.vicm.second is None:
@@ -107,7 +111,8 @@ def pretrain(
     usual = STAGES[stage]
     chain.to(accelerator.device)
     minutes = settings.minutes * (usual.share if settings.stage == "all" else 1)
-    schedule = Schedule(settings.rate or usual.rate, settings.steps, minutes, seed=settings.seed)
+    gentle = GENTLE_RATES.get(stage) if from_shipped and accelerator.device.type == "cpu" else None
+    schedule = Schedule(settings.rate or gentle or usual.rate, settings.steps, minutes, seed=settings.seed)
     if stage == "student":
         recipe = Distillation(truth=schedule)
         train_student(chain, photos, folder, accelerator, report, recipe)

@@ -10,6 +10,7 @@ from varlide.models.blur import BlurField
 from varlide.models.chain import Chain
 from varlide.models.compact import Compact, Restored
 from varlide.models.precision import Precision
+from varlide.models.tokenizer import describe
 from varlide.ops.colour import luma
 from varlide.ops.deconvolution import CELL
 from varlide.ops.tiling import Box, halve, pad_to_multiple, to_windows
@@ -35,11 +36,11 @@ def structure_loss(picture: Tensor, target: Tensor) -> Tensor:
     return ((error - (mean_x - mean_y).square()) / (variances + 9e-4)).mean()
 
 
-def token_losses(backbone: Compact, restored: Restored, sharp: Tensor) -> tuple[Tensor, Tensor]:
+def token_losses(backbone: Compact, restored: Restored, description: Tensor) -> tuple[Tensor, Tensor]:
     """Each scale's target is what the model's own earlier choices left to say, as at inference."""
     prediction, window, nearest = restored.prediction, backbone.window, backbone.tokenizer.quantiser.nearest
     with torch.no_grad():
-        latent = to_windows(pad_to_multiple(backbone.tokenizer.encode(sharp), window), window)
+        latent = to_windows(pad_to_multiple(backbone.tokenizer.encode(description), window), window)
         residuals = [latent, *(latent - so_far for so_far in prediction.sums[:-1])]
         tokens = torch.cat([nearest(residual, scale) for scale, residual in enumerate(residuals)], dim=1)
     entropy = functional.cross_entropy(torch.cat(prediction.logits, dim=1).flatten(0, 1), tokens.flatten())
@@ -53,7 +54,7 @@ def judge_backbone(
     picture = 0.5 * (error.abs().mean() + root_error(restored.sharp, sharp)) + spectrum_loss(error)
     picture = picture + 0.05 * structure_loss(restored.sharp, sharp)
     denoising = functional.l1_loss(restored.denoised, blurred)
-    entropy, latent = token_losses(backbone, restored, sharp)
+    entropy, latent = token_losses(backbone, restored, describe(observed, blurred, sharp))
     figures = {
         "psnr": capped_psnr(restored.sharp, sharp),
         "psnr_input": capped_psnr(observed, sharp),
@@ -92,17 +93,17 @@ class BackboneStage(Stage):
 
 
 class ThriftyBackboneStage(Stage):
-    """For a CPU: the blur estimator is frozen, and each picture and its field serve many small crops."""
+    """For a CPU: the blur estimator is frozen, and each picture and its field serve several crops."""
 
     replayable = False
+    SPARE_CELLS = 2
 
     def __init__(self, chain: Chain, photos: Photos, count: int, side: int) -> None:
-        super().__init__(
-            chain, Photos(photos.training.with_charts(), photos.held_out), min(16, 2 * count), 3 * side
-        )
+        photos = Photos(photos.training.with_charts(), photos.held_out)
+        super().__init__(chain, photos, min(16, 4 * count), side + self.SPARE_CELLS * 2 * CELL)
         self.drawn, self.cells = count, side // (2 * CELL)
         self.precision = Precision.best_for(photos.training.device)
-        self.pool = Pool(lambda: self._fresh(validation=False), uses=24, size=16 * count)
+        self.pool = Pool(lambda: self._fresh(validation=False), uses=10, size=min(48 * count, 256 + count))
         self.train_only(chain.backbone)
         chain.backbone.tokenizer.requires_grad_(False)
 
@@ -111,7 +112,7 @@ class ThriftyBackboneStage(Stage):
         return *toned[:3], *self.chain.blur(halve(toned.observed), self.precision)[0]
 
     def _cut(self, sample: Sample) -> Sample:
-        left, top = torch.randint(2 * self.cells + 1, (2,)).tolist()
+        left, top = torch.randint(self.SPARE_CELLS + 1, (2,)).tolist()
         cells = Box(left, top, left + self.cells, top + self.cells)
         return *map(cells.enlarged(2 * CELL).cut, sample[:3]), *BlurField(*sample[3:]).cut(cells)
 
