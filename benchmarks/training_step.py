@@ -28,7 +28,7 @@ optimiser, spent = Optimiser(stage, muon=True), Counter()
 
 with torch.no_grad():
     # A pool renews faster until it is full.
-    for _ in range(130 if device.type == "cpu" else 3):
+    for _ in range(240 if device.type == "cpu" else 3):
         stage.batch(validation=False)
 for _ in range(arguments.steps):
     start = now()
