@@ -28,8 +28,7 @@ def bypass(prefix, _start, quantiser, _choose):
 
 def unbounded_refiner(backbone, quantised, hidden):
     """With no tokens, the refiner has the whole latent to say."""
-    latent = backbone.refiner(torch.cat([hidden, quantised], dim=-1))
-    return latent, backbone.from_latent(latent)
+    return backbone.refiner(torch.cat([hidden, quantised], dim=-1))
 
 
 def compare_trainings(folder_of_photos: Path, weights: Path | None, steps: int) -> None:

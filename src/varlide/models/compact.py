@@ -95,13 +95,11 @@ class Compact(nn.Module):
     def _greedy(self, logits: Tensor, _scale: int) -> Tensor:
         return self.tokenizer.quantiser.straight_through(logits.argmax(-1), logits)
 
-    def _refine(self, quantised: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        """The latent, and the decoder's coarsest input."""
+    def _refine(self, quantised: Tensor, hidden: Tensor) -> Tensor:
         residual = self.refiner(torch.cat([hidden, quantised], dim=-1))
-        if self.from_hidden is not None:
-            return quantised + residual, self.from_latent(quantised + residual) + self.from_hidden(hidden)
-        latent = quantised + MOST_RESIDUAL * (residual / MOST_RESIDUAL).tanh()
-        return latent, self.from_latent(latent)
+        if self.from_hidden is None:
+            residual = MOST_RESIDUAL * (residual / MOST_RESIDUAL).tanh()
+        return quantised + residual
 
     def forward(self, picture: Tensor, blur: BlurField) -> Restored:
         """Restore a toned picture, given its blur field."""
@@ -111,8 +109,11 @@ class Compact(nn.Module):
         prefix = to_windows(grid, self.window)
         start, quantiser = self.to_start(prefix.mean(1)), self.tokenizer.quantiser
         prediction = self.transformer(prefix, start, quantiser, self._greedy)
-        latent, merged = self._refine(prediction.sums[-1], prediction.hidden)
+        latent = self._refine(prediction.sums[-1], prediction.hidden)
 
+        merged = self.from_latent(latent)
+        if self.from_hidden is not None:
+            merged = merged + self.from_hidden(prediction.hidden)
         features = self.decoders[3](Box.of(coarsest).cut(from_windows(merged, *grid.shape[2:])))
         for level in (2, 1, 0):
             features = self.ups[level](features).add_(skips.pop())

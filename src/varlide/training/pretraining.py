@@ -39,21 +39,21 @@ class Usual(NamedTuple):
     rate: float
     cpu_batch: int
     gpu_batch: int
+    cpu_side: int = 128
+    gentle_rate: float | None = None
+    """For the shipped weights on a CPU, whose few pictures would at `rate` undo what they have learnt."""
 
 
 STAGES: dict[StageName, Usual] = {
     "student": Usual(0.04, 4e-3, 32, 32),
-    "tokenizer": Usual(0.02, 3e-3, 32, 256),
+    "tokenizer": Usual(0.02, 3e-3, 32, 256, gentle_rate=5e-5),
     "exposure": Usual(0.08, 2e-3, 24, 256),
     "contrast": Usual(0.02, 3e-3, 96, 256),
-    "blur": Usual(0.12, 2e-3, 8, 32),
-    "backbone": Usual(0.68, 1e-3, 6, 16),
+    "blur": Usual(0.12, 2e-3, 8, 32, cpu_side=320, gentle_rate=1.5e-4),
+    "backbone": Usual(0.68, 1e-3, 6, 16, cpu_side=256, gentle_rate=5e-5),
     "phase": Usual(0.02, 2e-3, 4, 16),
     "reference-free": Usual(0.02, 2e-5, 2, 8),
 }
-CPU_SIDES: dict[StageName, int] = {"blur": 320, "backbone": 256}
-GENTLE_RATES: dict[StageName, float] = {"tokenizer": 5e-5, "blur": 1.5e-4, "backbone": 5e-5}
-"""For the shipped weights on a CPU: at the usual rates, its few pictures would undo what they have learnt."""
 
 
 def split(photos: Sequence[np.ndarray], device: torch.device) -> Photos:
@@ -71,7 +71,7 @@ def _dark_pictures(corpus: Corpus, count: int, side: int) -> list[LazySource]:
 def objective_for(stage: StageName, chain: Chain, photos: Photos, settings: Training) -> Objective:
     on_gpu = photos.training.device.type == "cuda"
     count = settings.batch or (STAGES[stage].gpu_batch if on_gpu else STAGES[stage].cpu_batch)
-    side = settings.side or (384 if on_gpu else CPU_SIDES.get(stage, 128))
+    side = settings.side or (384 if on_gpu else STAGES[stage].cpu_side)
     if stage == "tokenizer":
         return TokenizerStage(chain, photos, count)
     if stage == "exposure":
@@ -111,7 +111,7 @@ def pretrain(
     usual = STAGES[stage]
     chain.to(accelerator.device)
     minutes = settings.minutes * (usual.share if settings.stage == "all" else 1)
-    gentle = GENTLE_RATES.get(stage) if from_shipped and accelerator.device.type == "cpu" else None
+    gentle = usual.gentle_rate if from_shipped and accelerator.device.type == "cpu" else None
     schedule = Schedule(settings.rate or gentle or usual.rate, settings.steps, minutes, seed=settings.seed)
     if stage == "student":
         recipe = Distillation(truth=schedule)
