@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+import torch
 from PIL import Image
 from tiny import photos, tiny_chain
 
@@ -15,4 +16,5 @@ def folder(tmp_path, monkeypatch):
     for index in range(9):
         Image.fromarray(photos()[index % 3][index * 5 :] // 4).save(f"photos/{index}.png")
     save_chain(tiny_chain(), Path("tiny.safetensors"))
-    return ["photos", "--weights", "tiny.safetensors", "--side", "64", "--batch", "1", "--device", "cpu"]
+    yield ["photos", "--weights", "tiny.safetensors", "--side", "64", "--batch", "1", "--device", "cpu"]
+    torch.set_flush_denormal(False)  # `varlide train` sets it for the process, and hypothesis refuses that

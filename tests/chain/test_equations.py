@@ -17,7 +17,7 @@ from varlide.ops.curves import STEPS, iterate, solve_trim, trim
 from varlide.ops.phase import phase_change, turn
 from varlide.ops.statistics import STATISTICS, tone_statistics
 from varlide.ops.tiling import Box, by_tiles, double, from_windows, tiles, to_windows
-from varlide.ops.tone import apply_tone, ramp
+from varlide.ops.tone import Tone, apply_tone, ramp
 from varlide.training import losses
 
 quick = settings(max_examples=20, deadline=None, derandomize=True)
@@ -80,6 +80,33 @@ def test_no_steps_change_no_pixel_and_a_part_is_toned_like_the_whole():
     box = Box(31, 17, 200, 90)
     part = apply_tone(box.cut(picture), lifted, box, Box.of(picture))
     torch.testing.assert_close(part, box.cut(apply_tone(picture, lifted)))
+
+
+def one_curve(gain, coupling):
+    levels, one = ramp(CPU), torch.ones(1, 1, 1, 1)
+    return Tone(
+        (trim(levels, torch.tensor(gain)) - levels) * torch.ones(1, 3, 2, 1), 0 * one, one, coupling * one
+    )
+
+
+@quick
+@given(seeds, st.floats(0.3, 12))
+def test_coupling_runs_from_a_curve_per_channel_to_one_that_keeps_hues(seed, gain):
+    picture = rand(seed, 1, 3, 8, 8)
+    apart = apply_tone(picture, one_curve(gain, 0))
+    torch.testing.assert_close(apart, trim(picture, torch.tensor(gain)), atol=1e-3, rtol=0)
+    dark = (picture + 0.5) / (8 * max(gain, 1))
+    gains = [apply_tone(dark, one_curve(gain, coupling)) / dark for coupling in (0, 1)]
+    assert gains[1].std(1).max() <= 0.25 * gains[0].std(1).max() + 1e-4
+
+
+@quick
+@given(st.floats(0.3, 40), st.floats(0, 1), st.integers(0, 2), st.floats(0, 1))
+def test_a_coloured_light_keeps_its_gradation_at_any_coupling(gain, coupling, channel, paleness):
+    colour = torch.full((1, 3, 1, 1), paleness).index_fill(1, torch.tensor(channel), 1)
+    lifted = apply_tone(colour * torch.linspace(0, 1, 33), one_curve(gain, coupling))[0, channel, 0]
+    assert lifted.diff().min() >= -1e-4 and lifted[16] < 1
+    assert lifted[[0, -1]].tolist() == pytest.approx([0, 1], abs=2e-3)
 
 
 @quick

@@ -12,7 +12,7 @@ from tiny import CPU, photos, planes, save_in_format, tiny_chain
 
 from varlide import Options, Restorer, VarlideError
 from varlide.models.precision import Precision
-from varlide.models.weights import SHIPPED, load_chain, save_chain
+from varlide.models.weights import FORMAT, SHIPPED, load_chain, save_chain
 
 
 @pytest.fixture(scope="module")
@@ -147,7 +147,7 @@ def test_weights_come_back_with_their_configuration(tmp_path):
     torch.testing.assert_close(loaded.state_dict(), chain.half().float().state_dict(), atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_older_weights_open_whole_and_are_saved_again(tmp_path, version):
     tensors = save_in_format(version, tmp_path / "old.safetensors")
     save_chain(load_chain(tmp_path / "old.safetensors"), tmp_path / "again.safetensors")
@@ -173,7 +173,7 @@ def test_only_fitting_safetensors_load(tmp_path):
     for header, cause in [
         (None, "not varlide's"),
         ({"varlide_format": "99"}, "newer varlide"),
-        ({"varlide_format": "3", "config": json.dumps({})}, r"vicm\.camera"),
+        ({"varlide_format": FORMAT, "config": json.dumps({})}, r"vicm\.camera"),
     ]:
         save_file(tensors, path, header)
         with pytest.raises(VarlideError, match=cause):

@@ -1,44 +1,27 @@
 import dataclasses
 import json
 import shutil
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from safetensors.torch import load_file
-from tiny import CPU, photos, planes, save_in_format, tiny_chain
+from tiny import corpus, reference_free, save_in_format, tiny_chain
 
 from varlide import Restorer
 from varlide.cli.main import run
-from varlide.engine.source import Source
-from varlide.models.chain import Chain, ChainConfig
 from varlide.models.weights import load_chain, save_chain
 from varlide.training import pretraining
 from varlide.training.adaptation import plan
-from varlide.training.corpus import Corpus
 from varlide.training.loop import Schedule, fit, start_accelerator, validate
-from varlide.training.migration import FIRST_BACKBONE, FIRST_TOKENIZER
-from varlide.training.reference_free import Recipe, ReferenceFree
-from varlide.training.settings import Adapting, Training
+from varlide.training.settings import Adapting
 from varlide.training.stages.backbone import BackboneStage, ThriftyBackboneStage
-from varlide.training.stages.base import Photos
 from varlide.training.stages.blur import BlurStage
 from varlide.training.stages.contrast import ContrastStage
 from varlide.training.stages.exposure import ExposureStage
 from varlide.training.stages.phase import PhaseStage
 from varlide.training.stages.tokenizer import TokenizerStage
-
-
-def corpus():
-    return Photos(Corpus(photos(), CPU), Corpus(photos(), CPU))
-
-
-def reference_free(chain):
-    pictures = [partial(Source.of_tensor, planes(photo // 5)) for photo in photos()]
-    return ReferenceFree(chain, chain.student, pictures, pictures, Recipe(64, 1, 3, base_exposure=0.45))
 
 
 @torch.no_grad()
@@ -150,47 +133,6 @@ def test_a_run_goes_on_from_its_own_start_when_those_weights_are_replaced(folder
     save_chain(tiny_chain(seed=1), Path("tiny.safetensors"))
     assert run([*command, "2"]) == 0
     assert torch.equal(load_chain(Path("trained.safetensors")).vicm.shape.weight, start.vicm.shape.weight)
-
-
-def test_a_run_begun_in_format_1_keeps_its_checkpoint(folder, capsys):
-    save_in_format(1, Path("tiny.safetensors"))
-    command = ["train", *folder, "--stage", "exposure", "--steps"]
-    assert run([*command, "1"]) == 0
-    save_in_format(1, Path("trained.run/start.safetensors"))
-    assert run([*command, "1"]) == 0
-    assert len(Path("trained.run/exposure/log.jsonl").read_text().splitlines()) == 1
-    assert run(["train", *folder, "--stage", "contrast", "-o", "other.safetensors"]) == 1
-    assert "no second opinion" in capsys.readouterr().err
-
-
-def run_with_no_start(objective, stage, scratch=False):
-    """Leave one step's run as the first release did, and return the command that goes on with it."""
-    settings = dataclasses.asdict(Training(stage=stage, side=64, batch=1)) | {"minutes": None}
-    identity = settings | {"photos": str(Path("photos").resolve()), "start": "scratch" if scratch else None}
-    checkpoint = Path(f"trained.run/{stage}/checkpoint.pt")
-    fit(objective, Schedule(1e-3, steps=1, validation_batches=0), checkpoint.parent, start_accelerator("cpu"))
-    torch.save({key: value for key, value in torch.load(checkpoint).items() if key != "start"}, checkpoint)
-    Path("trained.run/settings.json").write_text(json.dumps(identity, indent=1))
-    sizes = ["--side", "64", "--batch", "1", "--steps", "1", "--device", "cpu"]
-    return ["train", "photos", "--stage", stage, *sizes, *["--scratch"] * scratch]
-
-
-@pytest.mark.parametrize("scratch", [False, True])
-def test_a_backbone_run_that_kept_no_start_goes_on(folder, scratch):
-    torch.manual_seed(0)
-    first = Chain(ChainConfig(second_opinion_width=0, backbone=FIRST_BACKBONE))
-    if not scratch:
-        first.backbone.tokenizer.load_state_dict(load_file(FIRST_TOKENIZER))
-    assert run(run_with_no_start(ThriftyBackboneStage(first, corpus(), 1, 64), "backbone", scratch)) == 0
-    resumed, learnt = (chain.backbone.half() for chain in (load_chain(Path("trained.safetensors")), first))
-    torch.testing.assert_close(resumed.state_dict(), learnt.state_dict(), atol=0, rtol=0)
-
-
-def test_a_tokenizer_run_that_kept_no_start_is_set_aside(folder):
-    first = Chain(ChainConfig(backbone=FIRST_BACKBONE))
-    assert run(run_with_no_start(TokenizerStage(first, corpus(), 1), "tokenizer")) == 0
-    assert Path("trained.run/colour-tokenizer/checkpoint.pt").exists()
-    assert not load_chain(Path("trained.safetensors")).config.backbone.colour_tokens
 
 
 def test_adapt_learns_a_cast_once_a_bad_file_is_gone(folder, capsys):

@@ -2,16 +2,21 @@
 
 import dataclasses
 import json
+from functools import partial
 
 import numpy as np
 import torch
 from safetensors.torch import save_file
 from skimage import data
 
+from varlide.engine.source import Source
 from varlide.models.chain import Chain, ChainConfig
 from varlide.models.compact import CompactConfig
 from varlide.models.quantiser import QuantiserConfig
 from varlide.models.transformer import TransformerConfig
+from varlide.training.corpus import Corpus
+from varlide.training.reference_free import Recipe, ReferenceFree
+from varlide.training.stages.base import Photos
 
 CPU = torch.device("cpu")
 BACKBONE = CompactConfig(
@@ -30,11 +35,15 @@ def tiny_chain(seed=0, backbone=BACKBONE, **sizes):
 
 
 def save_in_format(version, path):
-    """A tiny chain as format 1 or 2 held it. Returns its tensors."""
-    backbone = dataclasses.replace(BACKBONE, colour_tokens=True)
-    chain = tiny_chain(backbone=backbone, second_opinion_width=0 if version == 1 else 128)
+    """A tiny chain as format 1, 2 or 3 held it. Returns its tensors."""
+    backbone = dataclasses.replace(BACKBONE, colour_tokens=version < 3)
+    chain = tiny_chain(
+        backbone=backbone, second_opinion_width=0 if version == 1 else 128, coupled_curves=False
+    )
     config = dataclasses.asdict(chain.config)
-    del config["backbone"]["colour_tokens"]
+    del config["coupled_curves"]
+    if version < 3:
+        del config["backbone"]["colour_tokens"]
     if version == 1:
         del config["second_opinion_width"]
     tensors = {name: value.half() for name, value in chain.state_dict().items()}
@@ -49,6 +58,15 @@ def photos():
 
 def planes(pixels):
     return torch.from_numpy(np.array(pixels)).permute(2, 0, 1)[None] / 255
+
+
+def corpus():
+    return Photos(Corpus(photos(), CPU), Corpus(photos(), CPU))
+
+
+def reference_free(chain):
+    pictures = [partial(Source.of_tensor, planes(photo // 5)) for photo in photos()]
+    return ReferenceFree(chain, chain.student, pictures, pictures, Recipe(64, 1, 3, base_exposure=0.45))
 
 
 def decibels(first, second):

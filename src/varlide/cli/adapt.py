@@ -41,12 +41,15 @@ def adapt(
     from varlide.restorer import Restorer
     from varlide.training.adaptation import FEWEST_PHOTOS, adapt_to
     from varlide.training.loop import start_accelerator
+    from varlide.training.migration import rebuilt_start
 
     if len(paths) < FEWEST_PHOTOS:
         raise VarlideError(
             f"{photos}: holds {len(paths)} pictures, and adapting needs {FEWEST_PHOTOS} or more"
         )
     accelerator = start_accelerator(model.device)
+    if not model.weights and (rebuilt := rebuilt_start(run)):
+        save_chain(rebuilt, run.start)
     start = {"weights": run.kept_start or model.weights, "device": accelerator.device}
     restorer = Restorer.load(**asdict(model) | start)
     identity = asdict(settings) | asdict(model) | {"photos": [path.resolve() for path in paths]}

@@ -68,7 +68,7 @@ def train(
         run.claim(identity, lambda path: save_chain(chain, path))
     accelerator.wait_for_everyone()
     chain = load_chain(run.start)
-    from_shipped = not start and chain.config == ChainConfig()  # an earlier release's run keeps its rates
+    from_shipped = not start and not chain.config.backbone.colour_tokens  # an older run keeps its rates
     for stage in STAGES if settings.stage == "all" else [settings.stage]:
         with reporting(stage, accelerator.is_main_process) as report:
             pretrain(stage, chain, corpus, settings, run.path / stage, accelerator, report, from_shipped)

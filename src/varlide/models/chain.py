@@ -20,6 +20,8 @@ class ChainConfig:
     vicm_width: int = 48
     second_opinion_width: int = 128
     """0 for a VICM with none."""
+    coupled_curves: bool = True
+    """Without them, each channel's gain follows its own level alone."""
     vgpm_width: int = 16
     backbone: CompactConfig = field(default_factory=CompactConfig)
 
@@ -30,7 +32,7 @@ class Chain(nn.Module):
         self.config = config
         self.backbone_name: Backbone = "compact"
         self.student = Student()
-        self.vicm = Vicm(config.vicm_width, config.second_opinion_width)
+        self.vicm = Vicm(config.vicm_width, config.second_opinion_width, config.coupled_curves)
         self.blur = BlurEstimator(config.backbone.blur_width)
         self.backbone = Compact(config.backbone)
         self.vgpm = Vgpm(config.vgpm_width)

@@ -40,7 +40,7 @@ class Judgement(NamedTuple):
     """All that the networks say of a picture. The curves follow from it."""
 
     shape: Tensor
-    """N×SHAPE: knots by level and cast, a bias for each step, and the saturation."""
+    """Knots by level and cast, a bias for each step and the saturation; after those SHAPE, the coupling."""
     casts: Tensor
     rows: Tensor
     steps: Tensor
@@ -89,10 +89,10 @@ class SecondOpinion(nn.Module):
     do, so the mean of the two is better than either.
     """
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, outputs: int) -> None:
         super().__init__()
         hidden = [(nn.Linear(inputs, width), nn.SiLU()) for inputs in (STATISTICS + 1, width, width)]
-        self.layers = nn.Sequential(*chain(*hidden), silent(nn.Linear(width, SHAPE)))
+        self.layers = nn.Sequential(*chain(*hidden), silent(nn.Linear(width, outputs)))
 
     def forward(self, statistics: Tensor, steps: Tensor) -> Tensor:
         return self.layers(torch.cat([statistics, steps.clamp(0, STEPS)[:, None] / 2 - 2], dim=1))
@@ -105,15 +105,16 @@ class Vicm(nn.Module):
     differ only in proportion to the picture's cast, so a grey picture stays grey.
     """
 
-    def __init__(self, width: int, second_width: int) -> None:
+    def __init__(self, width: int, second_width: int, coupled: bool = True) -> None:
         super().__init__()
+        self.coupled = coupled
         self.estimator = MapEstimator(10, 4 * RANKS + 1, width, 1)
         summary = self.estimator.summary_size
-        self.shape = silent(nn.Linear(summary, SHAPE))
+        self.shape = silent(nn.Linear(summary, SHAPE + coupled))
         # One camera's own cast and tone curve. Only `varlide adapt` moves it from zero.
         self.camera = nn.Parameter(torch.zeros(3, KNOTS))
         self.theta = nn.Sequential(nn.Linear(summary + 1, 32), nn.SiLU(), nn.Linear(32, 2))
-        self.second = SecondOpinion(second_width) if second_width else None
+        self.second = SecondOpinion(second_width, SHAPE + coupled) if second_width else None
 
     def forward(self, overview: Tensor, visibility: Tensor, steps: Tensor | None = None) -> Curves:
         """`steps` replaces n_v, for ablations."""
@@ -130,7 +131,7 @@ class Vicm(nn.Module):
         return Judgement(self.shape(summary), casts, rows, 2 + 2 * steps, 0.1 * offset.tanh())
 
     def curves(self, judged: Judgement) -> Curves:
-        knots, by_step, saturation = judged.shape.split([3 * KNOTS, STEPS, 1], dim=1)
+        knots, by_step, saturation = judged.shape[:, :SHAPE].split([3 * KNOTS, STEPS, 1], dim=1)
         knots, count = knots.unflatten(1, (3, KNOTS)), judged.steps.clamp(0, STEPS)
         levels = ramp(knots.device)
         by_channel = knots[:, :1] + judged.casts @ knots[:, 1:] + CAMERA_PACE * self.camera
@@ -142,4 +143,5 @@ class Vicm(nn.Module):
         active = count.clamp(max=1)[:, None, None, None]
         saturation = (0.7 * active * saturation.tanh()[..., None, None]).exp()
         lift = torch.where(active > 0, curves - levels, 0)
-        return Curves(Tone(lift, judged.rows, saturation), judged.steps, judged.exposure_offset)
+        coupling = (3 * judged.shape[:, SHAPE:, None, None]).sigmoid() if self.coupled else 0 * saturation
+        return Curves(Tone(lift, judged.rows, saturation, coupling), judged.steps, judged.exposure_offset)

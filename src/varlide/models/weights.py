@@ -16,10 +16,11 @@ from varlide.models.chain import Chain, ChainConfig
 from varlide.options import Backbone
 
 SHIPPED = Path(__file__).parent.parent / "weights" / "compact.safetensors"
-FORMAT = "3"
+FORMAT = "4"
 UNSAID: dict[str, dict[str, Any]] = {
-    "1": {"second_opinion_width": 0, "backbone": {"colour_tokens": True}},
-    "2": {"backbone": {"colour_tokens": True}},
+    "1": {"second_opinion_width": 0, "coupled_curves": False, "backbone": {"colour_tokens": True}},
+    "2": {"coupled_curves": False, "backbone": {"colour_tokens": True}},
+    "3": {"coupled_curves": False},
     FORMAT: {},
 }
 """The formats that open, and what each one's configuration takes for granted."""

@@ -10,6 +10,11 @@ def luma(rgb: Tensor) -> Tensor:
     return (0.299 * red).add(green, alpha=0.587).add(blue, alpha=0.114)
 
 
+def lightness(rgb: Tensor) -> Tensor:
+    """Near CIE's L*, N×1×H×W. Luma takes a strong red or blue for much darker than it looks."""
+    return (luma(rgb.square()) + 1e-24).sqrt()
+
+
 def as_bytes(picture: Tensor) -> Tensor:
     return (picture.float().clamp(0, 1) * 255).round().byte()
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from varlide.ops.colour import luma
+from varlide.ops.colour import lightness, luma
 from varlide.ops.curves import solve_trim, trim
 from varlide.ops.tiling import Box
 
@@ -27,6 +27,8 @@ class Tone(NamedTuple):
     """N×1×h×w over the whole picture, from −1 (first row) to 1 (last row)."""
     saturation: Tensor
     """N×1×1×1: the factor on colour after the curves."""
+    coupling: Tensor
+    """N×1×1×1: at 0 a channel's gain follows its own level, and at 1 its pixel's lightness."""
 
     def trimmed(self, gain: Tensor) -> "Tone":
         levels = ramp(self.lift.device)
@@ -38,7 +40,7 @@ class Tone(NamedTuple):
 
     def faded(self, share: Tensor | float) -> "Tone":
         """Part of these curves; a share of 0 changes no pixel."""
-        return Tone(self.lift * share, self.rows, 1 + (self.saturation - 1) * share)
+        return self._replace(lift=self.lift * share, saturation=1 + (self.saturation - 1) * share)
 
 
 def _spread(start: int, stop: int, whole: int, knots: int, device: torch.device) -> Tensor:
@@ -48,6 +50,15 @@ def _spread(start: int, stop: int, whole: int, knots: int, device: torch.device)
     return (1 - gaps.abs()).clamp(min=0)
 
 
+def _in_proportion(values: Tensor, level: Tensor, lift: Tensor) -> Tensor:
+    """Give `values` the gain that `level` gets, eased off above it so that only white comes out white."""
+    gap, gain, room = values - level, lift / (level + 1e-6) + 1, 1 + 1e-4 - level
+    above = gap.relu()
+    before, after = above / room, above * gain / (room - lift).clamp(min=1e-5)
+    eased = gain * ((after - before) * (after + before) + 1).rsqrt()
+    return torch.addcmul(values + lift, gap, eased - 1)
+
+
 def apply_tone(picture: Tensor, tone: Tone, box: Box | None = None, whole: Box | None = None) -> Tensor:
     """Put an RGB picture through its curves. It may be just the part `box` of `whole`."""
     if box is None or whole is None:
@@ -55,8 +66,9 @@ def apply_tone(picture: Tensor, tone: Tone, box: Box | None = None, whole: Box |
     down = _spread(box.top, box.bottom, whole.height, tone.rows.shape[2], picture.device)
     across = _spread(box.left, box.right, whole.width, tone.rows.shape[3], picture.device)
     rows = down @ tone.rows @ across.T
-    places = torch.stack([2 * picture.sqrt() - 1, rows.expand_as(picture)], dim=-1).flatten(0, 1)
+    level = picture.lerp(lightness(picture), tone.coupling).clamp(min=1e-12)
+    places = torch.stack([2 * level.sqrt() - 1, rows.expand_as(picture)], dim=-1).flatten(0, 1)
     tables = tone.lift.flatten(0, 1)[:, None]
     lift = functional.grid_sample(tables, places, padding_mode="border", align_corners=True)
-    lifted = picture + lift.reshape(picture.shape)
+    lifted = _in_proportion(picture, level, lift.reshape(picture.shape))
     return torch.addcmul(lifted, lifted - luma(lifted), tone.saturation - 1).clamp(0, 1)

@@ -29,6 +29,15 @@ class Degraded(NamedTuple):
     """N×2×H×W: the straight motion nearest to each pixel's blur, across and down, in pixels."""
 
 
+class Darkened(NamedTuple):
+    observed: Tensor
+    clean: Tensor
+    """`observed` without its noise."""
+    bright: Tensor
+    dimmed: Tensor
+    """N×1×1×1: whether it became dark after the camera's curve, with its hues spared."""
+
+
 def _enlarge_some(photos: Tensor) -> tuple[Tensor, Tensor]:
     """Make one photo in eight as soft as a 12-megapixel one, and say which."""
     size, chosen = photos.shape[-1], torch.arange(len(photos), device=photos.device) % 8 == 7
@@ -51,8 +60,9 @@ def degrade(photos: Tensor) -> Degraded:
     scene = with_signs(light_scene(photos, response, night_share=0.2).light, photos)
     spoiled = dice.chance(0.93)
 
-    # Blur made after a camera's curve, as in video, adds up in a less linear space.
-    power = torch.where(dice.chance(0.55), dice.uniform(0.45, 0.9), 1)
+    # Blur made after a camera's curve, as in video, adds up in a less linear space. Curves that
+    # compress the highlights more than the camera did have the opposite effect.
+    power = torch.where(dice.chance(0.55), dice.uniform(0.45, 0.9), dice.uniform(0.6, 1.5).clamp(min=1))
     sharp, blurred, motion = shake(raised(scene, power), share=0.82)
     blurred = raised(defocus(blurred, dice.chance(0.15) & ~enlarged).clamp(min=0), 1 / power)
     sharp = raised(sharp, 1 / power)
@@ -65,7 +75,7 @@ def degrade(photos: Tensor) -> Degraded:
     return Degraded(observed, dark, darkening.apply(sharp, response), bright, motion)
 
 
-def darken(overviews: Tensor) -> tuple[Tensor, Tensor]:
+def darken(overviews: Tensor) -> Darkened:
     """Dark and bright versions of whole photos at a small size, where blur and most noise average out."""
     dice = Dice.like(overviews)
     response = Response.draw(dice)
@@ -74,10 +84,14 @@ def darken(overviews: Tensor) -> tuple[Tensor, Tensor]:
     light = far_lights(light, distant) + glare(dice, overviews.shape[-1]) * (dice.chance(0.22) & ~open_sky)
     bright = response.encode(light)
     # A dark sky is no fault of the camera's.
-    dark = Darkening.draw(bright, share=0.74 * ~open_sky).apply(light, response)
+    darkening = Darkening.draw(bright, share=0.74 * ~open_sky)
+    dark = darkening.apply(light, response)
     # Such a scene is mostly black even at its best, and a camera shows it darker still.
     dark = torch.where(distant, trim(dark, dice.log_uniform(0.2, 0.4)), dark)
     # Noise and codecs leave a tinted floor under black, which must not be lifted with the scene.
     floor = (dice.uniform(0, 2.5) + dice.normal(0.7, channels=3)).clamp(min=0) / 255
     dark = dark + floor * (1 - dark) * (distant & dice.chance(0.8))
-    return add_noise(dark, dice.chance(0.7), strength=0.2), bright
+    # Noise that was clipped at black does not average out.
+    observed = dark.hypot(dice.uniform(-0.3, 1).clamp(min=0) / 255 * (darkening.exposure[:, :1] != 1))
+    observed = add_noise(observed, dice.chance(0.7), strength=0.2)
+    return Darkened(observed, dark, bright, darkening.dimming.mean((1, 2, 3), keepdim=True) < 1)

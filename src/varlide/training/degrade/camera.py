@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from varlide.ops.colour import luma, raised
+from varlide.ops.colour import lightness, luma, raised
 from varlide.training.chance import Dice
 
 GAMMA = 2.3
@@ -20,7 +20,7 @@ class Response(NamedTuple):
 
     @staticmethod
     def draw(dice: Dice) -> "Response":
-        toe = torch.where(dice.chance(0.88), dice.log_uniform(3e-3, 5e-2), dice.log_uniform(1e-4, 3e-3))
+        toe = torch.where(dice.chance(0.88), dice.log_uniform(4e-3, 0.12), dice.log_uniform(1e-4, 3e-3))
         return Response(toe, 3 * dice.uniform() ** 2)
 
     def _ends(self) -> tuple[Tensor, Tensor]:
@@ -42,6 +42,12 @@ def _cast(dice: Dice) -> Tensor:
     """Log gains on red, green and blue. Most lamps are warm, and an unbalanced sensor is green."""
     warmth = (0.2 + dice.normal(0.4)) * dice.log_uniform(0.5, 2.2)
     return torch.cat([0.8 * warmth, 0.15 + dice.normal(0.2), -1.2 * warmth], dim=1)
+
+
+def _truncation(dice: Dice) -> Tensor:
+    """Levels lost where a camera rounds Cb and Cr down. Shadows turn green."""
+    chroma = dice.uniform(0, 0.7) * dice.chance(0.6)
+    return torch.cat([1.402 * chroma, -1.058 * chroma, 1.772 * chroma], dim=1)
 
 
 class Darkening(NamedTuple):
@@ -69,13 +75,8 @@ class Darkening(NamedTuple):
         dimming = torch.where(
             afterwards, (-0.35 - 2.4 * room * dice.uniform() ** 1.3 + uneven).exp().clamp(max=1), 1
         )
-        black = (
-            (dice.uniform(-0.5, 2) + dice.normal(0.8, channels=3))
-            * dice.chance(0.8)
-            * on_sensor
-            * depth
-            / 255
-        )
+        drift = (dice.uniform(-0.5, 1.6) + dice.normal(0.7, channels=3)) * dice.chance(0.8) * depth
+        black = (drift + _truncation(dice)) * on_sensor / 255
         # Noise that is clipped at black leaves a pedestal.
         black = black - dice.uniform(0, 1.2) / 255 * afterwards
         # What was clipped mostly stays white.
@@ -85,6 +86,6 @@ class Darkening(NamedTuple):
 
     def apply(self, light: Tensor, response: Response) -> Tensor:
         pixels = response.encode(light * self.exposure)
-        level = functional.avg_pool2d(luma(pixels), 3, stride=1, padding=1, count_include_pad=False)
+        level = functional.avg_pool2d(lightness(pixels), 3, stride=1, padding=1, count_include_pad=False)
         ratio = self.dimming / (1 + (self.dimming - 1) * self.sparing * level)
         return torch.addcmul(-self.black, pixels, ratio).clamp(0, 1)

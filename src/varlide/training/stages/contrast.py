@@ -10,8 +10,8 @@ from varlide.models.vicm import Judgement, SecondOpinion, describe, statistics_o
 from varlide.ops.tone import apply_tone
 from varlide.training.objective import Outcome
 from varlide.training.pool import Sample
-from varlide.training.stages.base import Photos, capped_psnr, root_error
-from varlide.training.stages.exposure import CurveStage
+from varlide.training.stages.base import Photos, capped_psnr
+from varlide.training.stages.exposure import CurveStage, shape_loss
 
 JITTER = 0.15
 """Noise on the statistics, whose fine differences do not carry over to real cameras."""
@@ -29,7 +29,7 @@ class ContrastStage(CurveStage):
         return statistics_of(overview), *self.chain.vicm.first_opinion(describe(overview), visibility)
 
     def forward(self, batch: Sample) -> Outcome:
-        dark, target, statistics, *first = batch
+        dark, target, dimmed, statistics, *first = batch
         judged = Judgement(*first)
         if torch.is_grad_enabled():
             statistics = statistics + JITTER * torch.randn_like(statistics)
@@ -39,12 +39,13 @@ class ContrastStage(CurveStage):
         def toned(judgement: Judgement) -> Tensor:
             return apply_tone(dark, self.chain.vicm.curves(judgement).tone)
 
-        alone = toned(judged._replace(shape=shape))
+        tone = self.chain.vicm.curves(judged._replace(shape=shape)).tone
+        alone = apply_tone(dark, tone)
         with torch.no_grad():
             before, both = toned(judged), toned(judged.seconded(shape))
         level = functional.l1_loss(alone.mean((1, 2, 3)), before.mean((1, 2, 3)))
         results = {"first": before, "second": alone, "both": both}
         matched = {name: match_exposure(result, target) for name, result in results.items()}
         figures = {f"psnr_m_{name}": capped_psnr(result, target) for name, result in matched.items()}
-        loss = root_error(matched["second"], target) + 0.7 * level
+        loss = shape_loss(matched["second"], target, tone, dimmed) + 0.7 * level
         return Outcome(loss, figures | {"level": level}, (dark, both, target))

@@ -8,7 +8,7 @@ from varlide.evaluation.metrics import match_exposure, psnr
 from varlide.models.chain import Chain
 from varlide.models.vicm import OVERVIEW, describe
 from varlide.ops.curves import STEPS, solve_trim, trim
-from varlide.ops.tone import apply_tone
+from varlide.ops.tone import Tone, apply_tone
 from varlide.training.chance import Dice
 from varlide.training.degrade import darken
 from varlide.training.objective import Outcome
@@ -25,6 +25,8 @@ WORTH_LIFTING = 1.2
 """A picture that lacks less than this factor may well be as its photographer meant it."""
 AT_A_TIME = 16
 """So many pictures stay in a CPU's cache while they are darkened."""
+CLOSE_UP_EVERY = 3
+"""Part of a photo stands in for the plain, low-contrast subjects that collections lack."""
 
 
 def _mean(pictures: Tensor) -> Tensor:
@@ -44,12 +46,18 @@ def _sampled(pictures: Tensor) -> Tensor:
     return functional.avg_pool2d(pictures, 2, stride=4)
 
 
+def shape_loss(matched: Tensor, target: Tensor, tone: Tone, dimmed: Tensor) -> Tensor:
+    """Saturation can partly stand in for coupling, so the picture alone would teach that too slowly."""
+    return root_error(matched, target) + 0.02 * functional.mse_loss(tone.coupling, dimmed.float())
+
+
 class CurveStage(Stage):
-    """A batch holds pixels of dark pictures, their targets, and what `prepared` makes of the whole."""
+    """A batch holds dark pixels, their targets, `Darkened.dimmed`, and what `prepared` makes of the whole."""
 
     def __init__(self, chain: Chain, photos: Photos, count: int) -> None:
         small = Photos(*(corpus.shrunk(OVERVIEW * 5 // 4) for corpus in photos))
         super().__init__(chain, small, count, OVERVIEW)
+        self.close_ups = Photos(*(corpus.shrunk(2 * OVERVIEW) for corpus in photos))
         self.replayable = photos.training.device.type == "cuda"
         self.pool = Pool(lambda: self._fresh(False, min(count, AT_A_TIME)), uses=6, size=96 * count)
 
@@ -62,12 +70,15 @@ class CurveStage(Stage):
         return tuple(joined(self.pool.draw(self.count)))
 
     def _fresh(self, validation: bool, count: int) -> Sample:
-        dark, bright = darken(self.photos[validation].crops(count, OVERVIEW, upright=True))
+        close = count // CLOSE_UP_EVERY
+        shares = ((self.photos, count - close), (self.close_ups, close))
+        scenes = [photos[validation].crops(number, OVERVIEW, upright=True) for photos, number in shares]
+        dark, clean, bright, dimmed = darken(torch.cat(scenes))
         # Assessors disagree, and a wrong score must not wreck a result.
         doubt = 0 if validation else Dice.like(dark).normal(0.12).flatten()
         visibility = (self.chain.student(dark)[:, 0] + doubt).clamp(0, 1)
-        few = _sampled(dark)
-        return few, well_exposed(few, _sampled(bright)), *self.prepared(dark, visibility)
+        few = _sampled(clean)
+        return few, well_exposed(few, _sampled(bright)), dimmed, *self.prepared(dark, visibility)
 
 
 class ExposureStage(CurveStage):
@@ -79,7 +90,7 @@ class ExposureStage(CurveStage):
         return visibility, *describe(overview)
 
     def forward(self, batch: Sample) -> Outcome:
-        dark, target, visibility, *described = batch
+        dark, target, dimmed, visibility, *described = batch
         curves = self.chain.vicm.curves(self.chain.vicm.first_opinion(described, visibility))
         result = apply_tone(dark, curves.tone)
         matched = match_exposure(result, target)
@@ -92,7 +103,8 @@ class ExposureStage(CurveStage):
         level = functional.l1_loss(_mean(result), _mean(target))
         offset = functional.l1_loss(0.45 + curves.exposure_offset, _mean(target).flatten())
         uneven = curves.tone.rows.square().mean()
-        loss = root_error(matched, target) + 0.5 * level + 0.01 * (steps + uneven) + 0.05 * offset
+        loss = shape_loss(matched, target, curves.tone, dimmed)
+        loss = loss + 0.5 * level + 0.01 * (steps + uneven) + 0.05 * offset
         figures = {
             "psnr": psnr(result, target).median(),
             "psnr_m": psnr(matched, target).median(),
