@@ -13,7 +13,7 @@ MARGIN = 16
 
 MOMENTS = 24
 LONGEST = 46.0
-MOVING_SHARE = 0.4
+MOVING_SHARE = 0.5
 
 
 def inner(scene: Tensor) -> Tensor:
@@ -82,9 +82,9 @@ def shake(scene: Tensor, share: float) -> tuple[Tensor, Tensor, Tensor]:
     few, whole = Dice(moving, scene.device), scene.shape[-1]
     outline = few.field(whole, 5) + few.uniform(0, 0.4) * few.field(whole, 20) - few.uniform(0, 1)
     cover = (outline * 80 + 0.5).clamp(0, 1)
-    parallax = few.chance(0.5)
+    parallax = few.chance(0.35)
     own = torch.where(parallax, camera[:moving] * few.log_uniform(0.6, 2), _lengths(few, share))
-    camera[:moving] *= torch.where(~parallax & few.chance(0.5), few.uniform(-0.1, 0.2).clamp(min=0), 1)
+    camera[:moving] *= torch.where(~parallax & few.chance(0.7), few.uniform(-0.15, 0.2).clamp(min=0), 1)
     blurred, motion = _smear(scene, _vary(camera, dice, size))
 
     layer = torch.cat([scene[-moving:].flip(2, 3) * cover, cover], dim=1)

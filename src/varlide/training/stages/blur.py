@@ -16,6 +16,8 @@ from varlide.training.pool import Pool, Sample, joined
 from varlide.training.stages.base import Photos, Stage, capped_psnr, root_error
 from varlide.training.stages.toned import toned_batch
 
+MOVING_WEIGHT = 12
+
 
 class Halves(NamedTuple):
     observed: Tensor
@@ -24,13 +26,18 @@ class Halves(NamedTuple):
 
 
 def motion_loss(logits: Tensor, motion: Tensor) -> Tensor:
-    """The cross-entropy of each cell's belief against the motions within it."""
+    """The cross-entropy of each cell's belief against the motions within it.
+
+    Where still and moving things share a cell, the moving count more, since only they need deconvolving.
+    """
     samples = torch.where(motion[:, 1:] < 0, -motion, motion) / 2
     samples = samples / (samples.abs().amax(1, keepdim=True) / REACH).clamp(min=1)
     across, down = to_windows(samples, CELL // 4).unbind(-1)
     places = torch.stack([across / REACH, 2 * down / REACH - 1], dim=-1)[:, None]
     beliefs = logits.permute(0, 2, 3, 1).log_softmax(-1).reshape(len(places), 1, REACH + 1, -1)
-    return -functional.grid_sample(beliefs, places, padding_mode="border", align_corners=True).mean()
+    believed = functional.grid_sample(beliefs, places, padding_mode="border", align_corners=True)[:, 0, 0]
+    weights = 1 + MOVING_WEIGHT * (across.hypot(down) / 4 - 0.5).clamp(0, 1)
+    return -(believed * weights / weights.mean(1, keepdim=True)).mean()
 
 
 def judge_blur(batch: Halves, logits: Tensor, correction: Tensor) -> Outcome:
