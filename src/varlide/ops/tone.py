@@ -50,7 +50,7 @@ def _spread(start: int, stop: int, whole: int, knots: int, device: torch.device)
     return (1 - gaps.abs()).clamp(min=0)
 
 
-def _in_proportion(values: Tensor, level: Tensor, lift: Tensor) -> Tensor:
+def in_proportion(values: Tensor, level: Tensor, lift: Tensor) -> Tensor:
     """Give `values` the gain that `level` gets, eased off above it so that only white comes out white."""
     gap, gain, room = values - level, lift / (level + 1e-6) + 1, 1 + 1e-4 - level
     above = gap.relu()
@@ -70,5 +70,5 @@ def apply_tone(picture: Tensor, tone: Tone, box: Box | None = None, whole: Box |
     places = torch.stack([2 * level.sqrt() - 1, rows.expand_as(picture)], dim=-1).flatten(0, 1)
     tables = tone.lift.flatten(0, 1)[:, None]
     lift = functional.grid_sample(tables, places, padding_mode="border", align_corners=True)
-    lifted = _in_proportion(picture, level, lift.reshape(picture.shape))
+    lifted = in_proportion(picture, level, lift.reshape(picture.shape))
     return torch.addcmul(lifted, lifted - luma(lifted), tone.saturation - 1).clamp(0, 1)

@@ -15,7 +15,7 @@ SIGNS = 6
 
 def _recolour(photos: Tensor, dice: Dice) -> Tensor:
     grey = luma(photos)
-    saturation = torch.where(dice.chance(0.04), 0, dice.uniform(0.5, 1.1))
+    saturation = torch.where(dice.chance(0.04), 0, dice.uniform(0.6, 1.15))
     varied = raised(torch.lerp(grey, photos, saturation).clamp(0, 1), dice.log_uniform(0.75, 1.2))
     # Published photos are punchier than a camera's own; lit interiors are harsher still.
     flat = (varied + dice.uniform(0, 0.1) * (1 - varied)) * dice.uniform(0.7, 1)

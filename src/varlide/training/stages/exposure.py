@@ -7,8 +7,9 @@ from torch.nn import functional
 from varlide.evaluation.metrics import match_exposure, psnr
 from varlide.models.chain import Chain
 from varlide.models.vicm import OVERVIEW, describe
+from varlide.ops.colour import lightness, luma
 from varlide.ops.curves import STEPS, solve_trim, trim
-from varlide.ops.tone import Tone, apply_tone
+from varlide.ops.tone import Tone, apply_tone, in_proportion
 from varlide.training.chance import Dice
 from varlide.training.degrade import darken
 from varlide.training.objective import Outcome
@@ -37,7 +38,9 @@ def well_exposed(dark: Tensor, bright: Tensor) -> Tensor:
     """What automatic exposure should make of `dark`, a picture of the scene `bright`."""
     own = _mean(bright)
     wanted = torch.minimum(WELL_EXPOSED + PULL * (own - WELL_EXPOSED), NIGHT_LIFT * own)
-    lifted = trim(bright, solve_trim(bright, wanted.maximum(own))) * (wanted / own).clamp(max=1)
+    level = lightness(bright)
+    lift = trim(level, solve_trim(bright, wanted.maximum(own))) - level
+    lifted = in_proportion(bright, level, lift) * (wanted / own).clamp(max=1)
     return torch.where(wanted > WORTH_LIFTING * _mean(dark), lifted.maximum(dark), dark)
 
 
@@ -46,9 +49,18 @@ def _sampled(pictures: Tensor) -> Tensor:
     return functional.avg_pool2d(pictures, 2, stride=4)
 
 
+def vividness_error(picture: Tensor, target: Tensor) -> Tensor:
+    """How much weaker or stronger the target's colours come out, whatever the cast."""
+    colours = torch.stack([picture - luma(picture), target - luma(target)])
+    shown, wanted = colours - colours.mean((3, 4), keepdim=True)
+    lack, strength = ((part * wanted).mean((1, 2, 3)) for part in (wanted - shown, wanted))
+    return (lack.abs() * (strength + 1e-6).rsqrt()).mean()
+
+
 def shape_loss(matched: Tensor, target: Tensor, tone: Tone, dimmed: Tensor) -> Tensor:
-    """Saturation can partly stand in for coupling, so the picture alone would teach that too slowly."""
-    return root_error(matched, target) + 0.02 * functional.mse_loss(tone.coupling, dimmed.float())
+    """The error alone would teach coupling slowly, and would fade colours to hedge against a cast."""
+    coupling = functional.mse_loss(tone.coupling, dimmed.float())
+    return root_error(matched, target) + 0.02 * coupling + 0.3 * vividness_error(matched, target)
 
 
 class CurveStage(Stage):
