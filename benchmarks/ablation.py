@@ -72,6 +72,10 @@ def no_second_opinion(restorer: Restorer) -> None:
     restorer.chain.vicm.second = None
 
 
+def no_coupling(restorer: Restorer) -> None:
+    restorer.chain.vicm.coupled = False
+
+
 def no_view(restorer: Restorer) -> None:
     def hide(_module, inputs):
         picture, field = inputs
@@ -91,6 +95,7 @@ CHANGES: dict[str, Callable[[Restorer], None]] = {
     "no tokens and no refiner": no_latent,
     "no refiner": no_refiner,
     "no second opinion": no_second_opinion,
+    "no coupling of the channels": no_coupling,
     "no deconvolved view": no_view,
 }
 

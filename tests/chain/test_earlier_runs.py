@@ -84,6 +84,8 @@ def test_an_adaptation_that_kept_no_start_goes_on(folder):
     for name in ("start.safetensors", "checkpoint.pt"):
         Path("adapted.run", name).unlink()
     step_with_no_start(reference_free(first), Path("adapted.run/checkpoint.pt"), muon=False)
+    assert run([*command, "--seed", "1"]) == 1
+    assert not Path("adapted.run/start.safetensors").exists()
     assert run(command) == 0
     resumed = load_chain(Path("adapted.safetensors")).vicm
     assert torch.equal(resumed.shape.weight.half(), first.vicm.shape.weight.half())

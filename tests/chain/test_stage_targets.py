@@ -13,7 +13,9 @@ from varlide.training.stages.exposure import vividness_error, well_exposed
 def test_vividness_sees_faded_colours_and_not_a_cast():
     photo = planes(photos()[0])
     faded, grey = photo.lerp(luma(photo), 0.25), luma(photo).expand_as(photo)
-    assert vividness_error(faded, photo) == pytest.approx(vividness_error(grey, photo) / 4, rel=1e-3)
+    assert vividness_error(faded, photo).item() == pytest.approx(
+        vividness_error(grey, photo).item() / 4, rel=1e-3
+    )
     assert vividness_error(grey, photo) > 0.03
     assert vividness_error(photo + torch.tensor([0.1, 0, -0.1])[:, None, None], photo) < 1e-6
 

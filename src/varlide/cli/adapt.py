@@ -41,17 +41,17 @@ def adapt(
     from varlide.restorer import Restorer
     from varlide.training.adaptation import FEWEST_PHOTOS, adapt_to
     from varlide.training.loop import start_accelerator
-    from varlide.training.migration import rebuilt_start
+    from varlide.training.migration import fit_early_curves
 
     if len(paths) < FEWEST_PHOTOS:
         raise VarlideError(
             f"{photos}: holds {len(paths)} pictures, and adapting needs {FEWEST_PHOTOS} or more"
         )
     accelerator = start_accelerator(model.device)
-    if not model.weights and (rebuilt := rebuilt_start(run)):
-        save_chain(rebuilt, run.start)
     start = {"weights": run.kept_start or model.weights, "device": accelerator.device}
     restorer = Restorer.load(**asdict(model) | start)
+    if not start["weights"]:
+        fit_early_curves(restorer.chain, run)
     identity = asdict(settings) | asdict(model) | {"photos": [path.resolve() for path in paths]}
     if accelerator.is_main_process:
         run.claim(identity, lambda path: save_chain(restorer.chain, path))

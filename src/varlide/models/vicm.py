@@ -99,7 +99,7 @@ class SecondOpinion(nn.Module):
 
 
 class Vicm(nn.Module):
-    """A pixel's curve parameters follow from its own level and from a smooth map.
+    """A pixel's curve parameters follow from its level and from a smooth map.
 
     So Eq. 1 is evaluated once, on a table, and an edge cannot get a halo. The channels' curves
     differ only in proportion to the picture's cast, so a grey picture stays grey.

@@ -36,7 +36,13 @@ class Tone(NamedTuple):
 
     def aimed(self, overview: Tensor, mean: float) -> "Tone":
         """These curves, trimmed until `overview` comes out at `mean`."""
-        return self.trimmed(solve_trim(apply_tone(overview, self), mean))
+        gain = solve_trim(apply_tone(overview, self), mean)
+        # Coupled, a strong colour could not get much brighter, and would darken in a sudden step below white.
+        rise = mean / (overview.mean((1, 2, 3), keepdim=True) + 1e-4) - 1
+        eased = self._replace(coupling=self.coupling * rise.minimum(1.5 - gain / 2).clamp(0, 1))
+        for _ in range(2):
+            gain = (gain * solve_trim(apply_tone(overview, eased.trimmed(gain)), mean)).clamp(1 / 64, 64)
+        return eased.trimmed(gain)
 
     def faded(self, share: Tensor | float) -> "Tone":
         """Part of these curves; a share of 0 changes no pixel."""

@@ -2,7 +2,6 @@
 
 import dataclasses
 from contextlib import suppress
-from pathlib import Path
 
 from safetensors.torch import load_file
 from torch import Tensor
@@ -21,33 +20,32 @@ FIRST_TOKENIZER = SHIPPED.with_name("colour-tokenizer.safetensors")
 """The one part of that backbone that its stage's checkpoint does not hold."""
 
 
-def rebuilt_start(run: RunFolder, scratch: bool = False) -> Chain | None:
-    """A start that such a run's checkpoints fit, if today's does not."""
-    paths = [] if run.start.exists() else run.path.rglob("checkpoint.pt")
-    stages = {path.parent: tensors for path in paths if (tensors := _early_tensors(path))}
-    tokenizer, backbone = run.path / "tokenizer", stages.get(run.path / "backbone")
-    curves = any("vicm.shape.weight" in tensors for tensors in stages.values())
-    if scratch and stages:
+def rebuilt_start(run: RunFolder, scratch: bool) -> Chain | None:
+    """A start that such a run's checkpoints fit. Other runs need none."""
+    stages = {} if run.start.exists() else _early_stages(run)
+    if not stages:
+        return None
+    if scratch:
         return Chain(FIRST)
-    if tokenizer in stages and not backbone:
+    chain = load_chain()
+    fit_early_curves(chain, run)
+    if "backbone" in stages:
+        _use_first_backbone(chain, stages["backbone"])
+    elif "tokenizer" in stages:
         # Today's backbone reads other tokens, so that stage starts again. Any process may get here first.
         with suppress(FileNotFoundError):
-            tokenizer.rename(run.path / "colour-tokenizer")
-    if not backbone and not curves:
-        return None
-    chain = load_chain()
-    if curves:
-        _use_first_curves(chain)
-    if backbone:
-        _use_first_backbone(chain, backbone)
+            (run.path / "tokenizer").rename(run.path / "colour-tokenizer")
     return chain
 
 
-def _use_first_curves(chain: Chain) -> None:
+def fit_early_curves(chain: Chain, run: RunFolder) -> None:
+    """If such a run has trained VICM, cut the shipped one down to the parts that it had."""
+    if not any("vicm.shape.weight" in tensors for tensors in _early_stages(run).values()):
+        return
     tensors = chain.vicm.state_dict()
     tensors |= {name: tensors[name][:SHAPE] for name in ("shape.weight", "shape.bias")}
     chain.config = dataclasses.replace(chain.config, second_opinion_width=0, coupled_curves=False)
-    chain.vicm = Vicm(FIRST.vicm_width, 0, coupled=False)
+    chain.vicm = Vicm(FIRST.vicm_width, 0, coupled=False).to(tensors["camera"].device)
     chain.vicm.load_state_dict({name: tensors[name] for name in chain.vicm.state_dict()})
 
 
@@ -58,8 +56,11 @@ def _use_first_backbone(chain: Chain, learnt: dict[str, Tensor]) -> None:
     chain.load_state_dict(chain.state_dict() | learnt)
 
 
-def _early_tensors(path: Path) -> dict[str, Tensor] | None:
-    """What a checkpoint has learnt, unless it is a later one, which records its start."""
-    if "start" in (state := read_checkpoint(path)):
-        return None
-    return {name.removeprefix("chain."): value for name, value in state["trained"].items()}
+def _early_stages(run: RunFolder) -> dict[str, dict[str, Tensor]]:
+    """What each folder's checkpoint has learnt, unless it is a later one, which records its start."""
+    states = {path.parent.name: read_checkpoint(path) for path in run.path.rglob("checkpoint.pt")}
+    return {
+        stage: {name.removeprefix("chain."): value for name, value in state["trained"].items()}
+        for stage, state in states.items()
+        if "start" not in state
+    }

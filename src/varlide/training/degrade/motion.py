@@ -1,4 +1,4 @@
-"""Camera shake, moving objects and defocus, in linear light."""
+"""Camera shake, moving objects and defocus."""
 
 import math
 
