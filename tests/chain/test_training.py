@@ -35,7 +35,7 @@ def spoiled(chain):
 
 STAGES = {
     "tokenizer": (lambda chain: TokenizerStage(chain, corpus(), 8), "backbone.tokenizer."),
-    "exposure": (lambda chain: ExposureStage(chain, corpus(), 4), ("vicm.est", "vicm.shape", "vicm.theta")),
+    "exposure": (lambda chain: ExposureStage(chain, corpus(), 16), ("vicm.est", "vicm.shape", "vicm.theta")),
     "contrast": (lambda chain: ContrastStage(spoiled(chain), corpus(), 4, chain.vicm.second), "vicm.second."),
     "blur": (lambda chain: BlurStage(chain, corpus(), 2, 64), "blur."),
     "backbone": (lambda chain: BackboneStage(spoiled(chain), corpus(), 2, 64), ("blur.", "backbone.")),

@@ -57,12 +57,13 @@ def _spread(start: int, stop: int, whole: int, knots: int, device: torch.device)
 
 
 def in_proportion(values: Tensor, level: Tensor, lift: Tensor) -> Tensor:
-    """Give `values` the gain that `level` gets, eased off above it so that only white comes out white."""
-    gap, gain, room = values - level, lift / (level + 1e-6) + 1, 1 + 1e-4 - level
-    above = gap.relu()
-    before, after = above / room, above * gain / (room - lift).clamp(min=1e-5)
-    eased = gain * ((after - before) * (after + before) + 1).rsqrt()
-    return torch.addcmul(values + lift, gap, eased - 1)
+    """Give `values` the gain that a positive `level` gets, eased off above it so that they do not clip."""
+    gap, room = values - level, 1 + 1e-4 - level
+    grown = torch.addcmul(gap, gap, lift / level)
+    # The shares of the room up to white that the gap takes.
+    before, after = gap / room, grown / (room - lift).clamp_(min=1e-5)
+    easing = (after - before).mul_(before.add(after).relu_()).add_(1).rsqrt_()
+    return (grown * easing).sub_(gap).add_(lift).add_(values)
 
 
 def apply_tone(picture: Tensor, tone: Tone, box: Box | None = None, whole: Box | None = None) -> Tensor:
@@ -72,9 +73,9 @@ def apply_tone(picture: Tensor, tone: Tone, box: Box | None = None, whole: Box |
     down = _spread(box.top, box.bottom, whole.height, tone.rows.shape[2], picture.device)
     across = _spread(box.left, box.right, whole.width, tone.rows.shape[3], picture.device)
     rows = down @ tone.rows @ across.T
-    level = picture.lerp(lightness(picture), tone.coupling).clamp(min=1e-12)
-    places = torch.stack([2 * level.sqrt() - 1, rows.expand_as(picture)], dim=-1).flatten(0, 1)
+    level = picture.lerp(lightness(picture), tone.coupling).clamp_(min=1e-6)
+    places = torch.stack([(2 * level.sqrt()).sub_(1), rows.expand_as(picture)], dim=-1).flatten(0, 1)
     tables = tone.lift.flatten(0, 1)[:, None]
     lift = functional.grid_sample(tables, places, padding_mode="border", align_corners=True)
     lifted = in_proportion(picture, level, lift.reshape(picture.shape))
-    return torch.addcmul(lifted, lifted - luma(lifted), tone.saturation - 1).clamp(0, 1)
+    return torch.addcmul(lifted, lifted - luma(lifted), tone.saturation - 1).clamp_(0, 1)
