@@ -90,7 +90,7 @@ def test_blur_alone_is_removed_and_denoising_alone_keeps_it():
 def test_another_pictures_tokens_make_results_worse_on_average():
     chain = Restorer.load(device="cpu").chain
     with seeded(0, CPU):
-        batch = toned_batch(chain, Corpus(photos(), CPU).crops(48, 128 + 2 * MARGIN))
+        batch = toned_batch(chain, Corpus(photos(), CPU).crops(144, 128 + 2 * MARGIN))
     transformer, predict = chain.backbone.transformer, chain.backbone.transformer.forward
 
     def score():
