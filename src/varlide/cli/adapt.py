@@ -41,7 +41,7 @@ def adapt(
     from varlide.restorer import Restorer
     from varlide.training.adaptation import FEWEST_PHOTOS, adapt_to
     from varlide.training.loop import start_accelerator
-    from varlide.training.migration import fit_early_curves
+    from varlide.training.migration import early_stages, fit_early_curves
 
     if len(paths) < FEWEST_PHOTOS:
         raise VarlideError(
@@ -51,7 +51,7 @@ def adapt(
     start = {"weights": run.kept_start or model.weights, "device": accelerator.device}
     restorer = Restorer.load(**asdict(model) | start)
     if not start["weights"]:
-        fit_early_curves(restorer.chain, run)
+        fit_early_curves(restorer.chain, early_stages(run))
     identity = asdict(settings) | asdict(model) | {"photos": [path.resolve() for path in paths]}
     if accelerator.is_main_process:
         run.claim(identity, lambda path: save_chain(restorer.chain, path))

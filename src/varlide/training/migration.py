@@ -22,13 +22,13 @@ FIRST_TOKENIZER = SHIPPED.with_name("colour-tokenizer.safetensors")
 
 def rebuilt_start(run: RunFolder, scratch: bool) -> Chain | None:
     """A start that such a run's checkpoints fit. Other runs need none."""
-    stages = {} if run.start.exists() else _early_stages(run)
+    stages = {} if run.start.exists() else early_stages(run)
     if not stages:
         return None
     if scratch:
         return Chain(FIRST)
     chain = load_chain()
-    fit_early_curves(chain, run)
+    fit_early_curves(chain, stages)
     if "backbone" in stages:
         _use_first_backbone(chain, stages["backbone"])
     elif "tokenizer" in stages:
@@ -38,9 +38,9 @@ def rebuilt_start(run: RunFolder, scratch: bool) -> Chain | None:
     return chain
 
 
-def fit_early_curves(chain: Chain, run: RunFolder) -> None:
+def fit_early_curves(chain: Chain, stages: dict[str, dict[str, Tensor]]) -> None:
     """If such a run has trained VICM, cut the shipped one down to the parts that it had."""
-    if not any("vicm.shape.weight" in tensors for tensors in _early_stages(run).values()):
+    if not any("vicm.shape.weight" in tensors for tensors in stages.values()):
         return
     tensors = chain.vicm.state_dict()
     tensors |= {name: tensors[name][:SHAPE] for name in ("shape.weight", "shape.bias")}
@@ -56,7 +56,7 @@ def _use_first_backbone(chain: Chain, learnt: dict[str, Tensor]) -> None:
     chain.load_state_dict(chain.state_dict() | learnt)
 
 
-def _early_stages(run: RunFolder) -> dict[str, dict[str, Tensor]]:
+def early_stages(run: RunFolder) -> dict[str, dict[str, Tensor]]:
     """What each folder's checkpoint has learnt, unless it is a later one, which records its start."""
     states = {path.parent.name: read_checkpoint(path) for path in run.path.rglob("checkpoint.pt")}
     return {
