@@ -18,9 +18,9 @@ from varlide.media.formats import find_pictures
 from varlide.models.assessor import VIEW
 from varlide.models.weights import load_chain
 from varlide.training.corpus import read_small
-from varlide.training.distil import Distillation
-from varlide.training.labels import Labeller
 from varlide.training.pretraining import split
+from varlide.training.stages.labels import Labeller
+from varlide.training.stages.student import Distillation
 
 
 def correlation(first, second):

@@ -9,7 +9,7 @@ from skimage import data
 from varlide import Restorer
 from varlide.cli import main
 from varlide.clips import FrameRestorer, ShotTracker, hold_still, restore_clip
-from varlide.media.video_source import read_format
+from varlide.media.video.source import read_format
 from varlide.options import Options
 
 

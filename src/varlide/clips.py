@@ -41,7 +41,7 @@ def restore_clip(
 ) -> list[str]:
     """Restore `source` into `target`, with `progress(done, total)` after each frame. Returns its notes."""
     import_extra("av", "video")
-    from varlide.media.video import edit_clip
+    from varlide.media.video.edit import edit_clip
 
     edit = FrameRestorer(restorer, options)
     return edit_clip(Path(source), Path(target), edit, strip_metadata=strip_metadata, progress=progress)

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 
 from varlide.engine.analysis import Analysis, Assessor, analyse
+from varlide.engine.images import AnyImage, change_image, check_range, checked, is_rgb_batch
 from varlide.engine.render import Layers, Renderer
 from varlide.engine.source import Source, store
 from varlide.engine.view import view_of
 from varlide.errors import VarlideError
-from varlide.images import AnyImage, change_image, check_range, checked, is_rgb_batch
 from varlide.models.assessor import VIEW, Scores
 from varlide.models.chain import Chain
 from varlide.models.precision import Precision

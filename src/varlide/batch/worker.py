@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 
 from varlide.batch.outcome import Outcome
 from varlide.batch.plan import Job, Settings
+from varlide.engine.pages import restore_pages
 from varlide.errors import VarlideError
 from varlide.media import formats
-from varlide.media.comparison import side_by_side
 from varlide.media.pictures import Picture, check_writable, read_pages, write_pages, write_picture
-from varlide.pages import restore_pages
+from varlide.media.stills.comparison import side_by_side
 
 if TYPE_CHECKING:
     from varlide.restorer import Restorer

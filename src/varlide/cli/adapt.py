@@ -39,7 +39,7 @@ def adapt(
     from varlide.media.pictures import read_pages
     from varlide.models.weights import save_chain
     from varlide.restorer import Restorer
-    from varlide.training.adaptation import FEWEST_PHOTOS, adapt_to
+    from varlide.training.adapt.adaptation import FEWEST_PHOTOS, adapt_to
     from varlide.training.loop import start_accelerator
     from varlide.training.migration import early_stages, fit_early_curves
 

@@ -39,7 +39,7 @@ def export(
     if output.exists() and not overwrite:
         raise VarlideError(f"{output}: exists already; --overwrite replaces it")
 
-    from varlide.export import export_onnx
+    from varlide.export.graph import export_onnx
     from varlide.models.weights import load_chain
 
     for name in ("torch.onnx", "onnxscript", "onnx_ir"):  # they remark on each operator that they pass over

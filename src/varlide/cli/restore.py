@@ -8,7 +8,6 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from varlide.atomic import remove_leftovers
 from varlide.batch.outcome import Outcome, Summary
 from varlide.batch.plan import Job, Settings, make_plan, names_a_file
 from varlide.cli.common import (
@@ -23,6 +22,7 @@ from varlide.cli.common import (
 )
 from varlide.errors import VarlideError
 from varlide.media import formats
+from varlide.media.atomic import remove_leftovers
 from varlide.options import check_strengths
 
 _WRITABLE = formats.WRITABLE_PICTURES | formats.WRITABLE_VIDEOS

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from varlide.depth import full_scale
+from varlide.media.depth import full_scale
 from varlide.ops.colour import luma
 from varlide.ops.tiling import Box
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from varlide.errors import VarlideError, import_extra
-from varlide.hub import without_telemetry
+from varlide.models.hub import without_telemetry
 
 NEED_REFERENCES = ("lpips", "lpips-vgg", "fid")
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from html import escape
 from pathlib import Path
 
-from varlide.atomic import atomic_path
 from varlide.evaluation.scoring import Evaluation, Row
+from varlide.media.atomic import atomic_path
 
 _HEAD = """<!doctype html>
 <html lang="en">

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from varlide.depth import full_scale
 from varlide.errors import VarlideError
+from varlide.media.depth import full_scale
 
 
 @dataclass(frozen=True)

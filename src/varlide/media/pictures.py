@@ -10,22 +10,14 @@ from pathlib import Path
 
 import pyvips
 
-from varlide.atomic import atomic_path
 from varlide.errors import VarlideError
-from varlide.media import (
-    colour,
-    containers,
-    formats,
-    heif,
-    pillow_frames,
-    raw,
-    tiff_tags,
-    vips_read,
-    vips_write,
-)
+from varlide.media import formats
+from varlide.media.atomic import atomic_path
+from varlide.media.colour import spaces
 from varlide.media.formats import MAX_MEGAPIXELS
-from varlide.media.metadata import refreshed
 from varlide.media.picture import Metadata, Picture
+from varlide.media.stills import containers, heif, pillow_frames, raw, tiff_tags, vips_read, vips_write
+from varlide.media.stills.metadata import refreshed
 
 __all__ = ["Picture", "check_writable", "read_pages", "read_picture", "write_pages", "write_picture"]
 
@@ -54,7 +46,7 @@ def read_pages(path: Path, *, max_megapixels: float = MAX_MEGAPIXELS) -> list[Pi
     path = Path(path)
     with _errors_naming(path, "truncated, damaged or of an unsupported kind"):
         pages = _reader(path)(path, max_megapixels)
-        return [colour.from_profile(colour.from_linear_light(page)) for page in pages]
+        return [spaces.from_profile(spaces.from_linear_light(page)) for page in pages]
 
 
 def write_picture(picture: Picture, path: Path, *, strip_metadata: bool = False) -> None:

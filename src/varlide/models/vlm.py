@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from varlide.errors import VarlideError, import_extra
-from varlide.hub import without_telemetry
 from varlide.models.assessor import VIEW
+from varlide.models.hub import without_telemetry
 from varlide.models.layers import round_linears
 from varlide.models.precision import Precision
 from varlide.ops.colour import as_bytes

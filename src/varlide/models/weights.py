@@ -10,8 +10,8 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from varlide.atomic import atomic_path
 from varlide.errors import VarlideError
+from varlide.media.atomic import atomic_path
 from varlide.models.chain import Chain, ChainConfig
 from varlide.options import Backbone
 

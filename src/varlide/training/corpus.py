@@ -11,7 +11,7 @@ from PIL import Image
 from torch import Tensor
 
 from varlide.training.chance import Dice
-from varlide.training.charts import chart
+from varlide.training.degrade.charts import chart
 
 LONGEST_SIDE = 1536
 """Larger photos are shrunk to this, so that thousands fit in memory."""

@@ -13,8 +13,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from varlide.atomic import atomic_path
 from varlide.errors import VarlideError, import_extra
+from varlide.media.atomic import atomic_path
 from varlide.ops.colour import as_bytes
 from varlide.training.chance import seeded
 from varlide.training.objective import Objective

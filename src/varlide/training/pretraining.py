@@ -11,13 +11,12 @@ import torch
 from varlide.engine.source import Source
 from varlide.errors import VarlideError
 from varlide.models.chain import Chain
+from varlide.training.adapt.reference_free import LazySource, Recipe, ReferenceFree
 from varlide.training.chance import seeded
 from varlide.training.corpus import Corpus
 from varlide.training.degrade import MARGIN, degrade
-from varlide.training.distil import Distillation, train_student
 from varlide.training.loop import Report, Schedule, fit
 from varlide.training.objective import Objective
-from varlide.training.reference_free import LazySource, Recipe, ReferenceFree
 from varlide.training.settings import StageName, Training
 from varlide.training.stages.backbone import BackboneStage, ThriftyBackboneStage
 from varlide.training.stages.base import Photos
@@ -25,6 +24,7 @@ from varlide.training.stages.blur import BlurStage
 from varlide.training.stages.contrast import ContrastStage
 from varlide.training.stages.exposure import ExposureStage
 from varlide.training.stages.phase import PhaseStage
+from varlide.training.stages.student import Distillation, train_student
 from varlide.training.stages.tokenizer import TokenizerStage
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-from varlide.atomic import atomic_path
 from varlide.errors import VarlideError
+from varlide.media.atomic import atomic_path
 
 
 class RunFolder:

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, BinaryIO, Self
 import numpy as np
 import pyvips
 
+from varlide.engine.pages import restore_pages
 from varlide.errors import VarlideError
 from varlide.media import formats
 from varlide.media.picture import Picture
 from varlide.media.pictures import check_writable, read_pages, write_pages
-from varlide.media.vips_write import encode_png
+from varlide.media.stills.vips_write import encode_png
 from varlide.ops.tiling import Box
 from varlide.options import Exposure, Options
-from varlide.pages import restore_pages
 from varlide.web.jobs import Progress
 from varlide.web.tiles import KeptTiles
 

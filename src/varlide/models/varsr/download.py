@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from varlide.errors import VarlideError, import_extra
-from varlide.hub import without_telemetry
+from varlide.models.hub import without_telemetry
 
 REPOSITORY = "qyp2000/VARSR"
 AUTOENCODER_FILE, TRANSFORMER_FILE = FILES = ("VQVAE.pth", "VARSR.pth")

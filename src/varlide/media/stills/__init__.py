@@ -1,0 +1,1 @@
+"""The codecs and metadata of still pictures."""

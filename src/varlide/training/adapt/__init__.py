@@ -1,0 +1,1 @@
+"""The paper's reference-free training, and adapting to a camera."""
