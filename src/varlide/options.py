@@ -1,18 +1,47 @@
 """What a user can choose. Free of torch, so that the command line starts at once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from varlide.errors import VarlideError
 
 Exposure = Literal["auto", "off"] | float
+Shadows = Literal["auto"] | float
 Backbone = Literal["compact", "varsr"]
+
+
+class Range(NamedTuple):
+    """The values that a control takes. As text, it says so to a user."""
+
+    low: float
+    high: float
+    words: tuple[str, ...] = ()
+    with_ends: bool = True
+
+    def allows(self, value: Any) -> bool:
+        if value is None or isinstance(value, str):
+            return value in self.words
+        return self.low <= value <= self.high if self.with_ends else self.low < value < self.high
+
+    def __str__(self) -> str:
+        span = f"from {self.low} to {self.high}" if self.with_ends else f"between {self.low} and {self.high}"
+        return f"{', '.join(self.words)} or {span}" if self.words else span
+
+
+RANGES = {
+    "exposure": Range(0, 1, ("auto", "off"), with_ends=False),
+    "denoise": Range(0, 1),
+    "deblur": Range(0, 1),
+    "ev": Range(-3, 3),
+    "shadows": Range(0, 1, ("auto",)),
+    "white_balance": Range(0, 1),
+}
 
 
 @dataclass(frozen=True)
 class Options:
-    """The three controls of a restoration."""
+    """The controls of a restoration."""
 
     exposure: Exposure = "auto"
     """auto, off, or the result's mean brightness, between 0 and 1."""
@@ -20,15 +49,21 @@ class Options:
     """How much noise to remove, from 0 to 1."""
     deblur: float = 1.0
     """How much blur to remove, from 0 to 1."""
+    ev: float = 0.0
+    """Stops brighter or darker than the exposure gives, from -3 to 3."""
+    shadows: Shadows = "auto"
+    """How far dark parts are lifted against bright ones: auto, or from 0 to 1."""
+    white_balance: float = 0.0
+    """How much of the light's colour to take out, from 0 to 1."""
 
     def __post_init__(self) -> None:
-        if self.exposure not in ("auto", "off") and (
-            isinstance(self.exposure, str) or not 0 < self.exposure < 1
-        ):
-            raise ValueError(f"exposure must be auto, off or a mean between 0 and 1, not {self.exposure!r}")
-        for name, strength in (("denoise", self.denoise), ("deblur", self.deblur)):
-            if not 0 <= strength <= 1:
-                raise ValueError(f"{name} must be from 0 to 1, not {strength!r}")
+        for name, allowed in RANGES.items():
+            if not allowed.allows(value := getattr(self, name)):
+                raise ValueError(f"{name.replace('_', ' ')} must be {allowed}, not {value!r}")
+
+    def tone_only(self) -> "Options":
+        """The controls that an analysis depends on, with no denoising or deblurring."""
+        return replace(self, denoise=0.0, deblur=0.0)
 
 
 UNCHANGED = Options("off", 0, 0)
