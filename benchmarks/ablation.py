@@ -14,6 +14,7 @@ from varlide.evaluation.datasets import find_dataset
 from varlide.evaluation.scoring import evaluate_dataset
 from varlide.models.blur import BlurField
 from varlide.models.transformer import Prediction
+from varlide.models.vicm import overview_features
 from varlide.ops.curves import STEPS
 
 COLUMNS = {"psnr": ".2f", "psnr_m": ".2f", "ssim_m": ".4f"}
@@ -68,12 +69,18 @@ def no_refiner(restorer: Restorer) -> None:
     restorer.chain.backbone.refiner.register_forward_hook(lambda _module, _inputs, residual: 0 * residual)
 
 
-def no_second_opinion(restorer: Restorer) -> None:
-    restorer.chain.vicm.second = None
+def no_statistics_head(restorer: Restorer) -> None:
+    vicm = restorer.chain.vicm
+    vicm.forward = lambda overview, visibility: vicm.curves(
+        vicm.predict(overview_features(overview), visibility)
+    )
 
 
 def no_coupling(restorer: Restorer) -> None:
-    restorer.chain.vicm.coupled = False
+    def uncouple(_module, _inputs, curves):
+        return curves._replace(tone=curves.tone._replace(coupling=0 * curves.tone.coupling))
+
+    restorer.chain.vicm.register_forward_hook(uncouple)
 
 
 def no_view(restorer: Restorer) -> None:
@@ -94,7 +101,7 @@ CHANGES: dict[str, Callable[[Restorer], None]] = {
     "another picture's tokens": foreign_tokens,
     "no tokens and no refiner": no_latent,
     "no refiner": no_refiner,
-    "no second opinion": no_second_opinion,
+    "no statistics head": no_statistics_head,
     "no coupling of the channels": no_coupling,
     "no deconvolved view": no_view,
 }

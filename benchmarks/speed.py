@@ -60,7 +60,7 @@ def by_stage(restorer: Restorer, job: Callable[[], object]) -> None:
         return call
 
     for name, stage in restorer.chain.named_children():
-        for method in ("believe", "deconvolve") if name == "blur" else ("forward",):
+        for method in ("estimate", "deconvolve") if name == "blur" else ("forward",):
             setattr(stage, method, clocked(name, getattr(stage, method)))
     start = now()
     job()

@@ -8,7 +8,7 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
-from tiny import CPU, photos, planes, save_in_format, tiny_chain
+from tiny import CPU, photos, planes, tiny_chain
 
 from varlide import Options, Restorer, VarlideError
 from varlide.models.precision import Precision
@@ -147,25 +147,6 @@ def test_weights_come_back_with_their_configuration(tmp_path):
     torch.testing.assert_close(loaded.state_dict(), chain.half().float().state_dict(), atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
-def test_older_weights_open_whole_and_are_saved_again(tmp_path, version):
-    tensors = save_in_format(version, tmp_path / "old.safetensors")
-    save_chain(load_chain(tmp_path / "old.safetensors"), tmp_path / "again.safetensors")
-    again = load_chain(tmp_path / "again.safetensors")
-    assert Restorer(again, CPU)(dark(32, 32, 3)).mean() > dark(32, 32, 3).mean()
-    torch.testing.assert_close(again.half().state_dict(), tensors, atol=0, rtol=0)
-
-
-def test_an_older_backbone_gives_the_results_of_its_own_release(tmp_path):
-    save_in_format(2, tmp_path / "old.safetensors")
-    chain = load_chain(tmp_path / "old.safetensors").requires_grad_(False)
-    chain.backbone.head.weight *= 100
-    picture = planes(photos()[0][:64, :64])
-    change = (chain.sharpen(picture, Precision()) - picture)[0, :, 30, 30:32]
-    recorded = [[-0.065888, 0.035626], [-0.071745, -0.015369], [-0.152629, 0.065979]]
-    torch.testing.assert_close(change, torch.tensor(recorded), atol=2e-5, rtol=0)
-
-
 def test_only_fitting_safetensors_load(tmp_path):
     path = tmp_path / "weights.safetensors"
     tensors = load_file(SHIPPED)
@@ -173,7 +154,7 @@ def test_only_fitting_safetensors_load(tmp_path):
     for header, cause in [
         (None, "not varlide's"),
         ({"varlide_format": "99"}, "newer varlide"),
-        ({"varlide_format": FORMAT, "config": json.dumps({})}, r"vicm\.camera"),
+        ({"varlide_format": str(FORMAT), "config": json.dumps({})}, r"vicm\.camera"),
     ]:
         save_file(tensors, path, header)
         with pytest.raises(VarlideError, match=cause):

@@ -1,12 +1,9 @@
 """A small untrained chain, and photos to feed it."""
 
-import dataclasses
-import json
 from functools import partial
 
 import numpy as np
 import torch
-from safetensors.torch import save_file
 from skimage import data
 
 from varlide.engine.source import Source
@@ -32,24 +29,6 @@ BACKBONE = CompactConfig(
 def tiny_chain(seed=0, backbone=BACKBONE, **sizes):
     torch.manual_seed(seed)
     return Chain(ChainConfig(vicm_width=16, vgpm_width=8, backbone=backbone, **sizes))
-
-
-def save_in_format(version, path):
-    """A tiny chain as format 1, 2 or 3 held it. Returns its tensors."""
-    backbone = dataclasses.replace(BACKBONE, colour_tokens=version < 3)
-    chain = tiny_chain(
-        backbone=backbone, second_opinion_width=0 if version == 1 else 128, coupled_curves=False
-    )
-    config = dataclasses.asdict(chain.config)
-    del config["coupled_curves"]
-    if version < 3:
-        del config["backbone"]["colour_tokens"]
-    if version == 1:
-        del config["second_opinion_width"]
-    tensors = {name: value.half() for name, value in chain.state_dict().items()}
-    header = {"varlide_format": str(version), "backbone": "compact", "config": json.dumps(config)}
-    save_file(tensors, path, header)
-    return tensors
 
 
 def photos():

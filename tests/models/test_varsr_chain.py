@@ -106,7 +106,9 @@ def test_adapting_trains_the_stages_around_it(restorer):
     start = restorer.chain.state_dict()
     changed = {name.partition(".")[0] for name in start if not torch.equal(start[name], adapted[name])}
     assert changed - {"backbone"} == {"vicm", "vgpm"}
-    assert all(torch.equal(tensor, adapted[name]) for name, tensor in restorer.chain.borrowed().items())
+    assert all(
+        torch.equal(tensor, adapted[name]) for name, tensor in restorer.chain.external_tensors().items()
+    )
 
 
 def test_a_weights_file_holds_lambda_and_none_of_varsr(restorer):

@@ -7,17 +7,17 @@ from tiny import photos, planes
 from varlide.ops.colour import luma
 from varlide.ops.deconvolution import candidate_motions
 from varlide.training.stages.blur import motion_loss
-from varlide.training.stages.exposure import vividness_error, well_exposed
+from varlide.training.stages.exposure import saturation_error, well_exposed
 
 
-def test_vividness_sees_faded_colours_and_not_a_cast():
+def test_saturation_sees_faded_colours_and_not_a_cast():
     photo = planes(photos()[0])
     faded, grey = photo.lerp(luma(photo), 0.25), luma(photo).expand_as(photo)
-    assert vividness_error(faded, photo).item() == pytest.approx(
-        vividness_error(grey, photo).item() / 4, rel=1e-3
+    assert saturation_error(faded, photo).item() == pytest.approx(
+        saturation_error(grey, photo).item() / 4, rel=1e-3
     )
-    assert vividness_error(grey, photo) > 0.03
-    assert vividness_error(photo + torch.tensor([0.1, 0, -0.1])[:, None, None], photo) < 1e-6
+    assert saturation_error(grey, photo) > 0.03
+    assert saturation_error(photo + torch.tensor([0.1, 0, -0.1])[:, None, None], photo) < 1e-6
 
 
 def test_a_dim_scene_is_lifted_with_its_hues():

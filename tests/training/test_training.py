@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from tiny import corpus, reference_free, save_in_format, tiny_chain
+from tiny import corpus, reference_free, tiny_chain
 
 from varlide import Restorer
 from varlide.cli.main import run
@@ -16,7 +16,7 @@ from varlide.training import pretraining
 from varlide.training.adapt.adaptation import plan
 from varlide.training.loop import Schedule, fit, start_accelerator, validate
 from varlide.training.settings import Adapting
-from varlide.training.stages.backbone import BackboneStage, ThriftyBackboneStage
+from varlide.training.stages.backbone import BackboneStage, PooledBackboneStage
 from varlide.training.stages.blur import BlurStage
 from varlide.training.stages.contrast import ContrastStage
 from varlide.training.stages.exposure import ExposureStage
@@ -36,10 +36,10 @@ def spoiled(chain):
 STAGES = {
     "tokenizer": (lambda chain: TokenizerStage(chain, corpus(), 8), "backbone.tokenizer."),
     "exposure": (lambda chain: ExposureStage(chain, corpus(), 16), ("vicm.est", "vicm.shape", "vicm.theta")),
-    "contrast": (lambda chain: ContrastStage(spoiled(chain), corpus(), 4, chain.vicm.second), "vicm.second."),
+    "contrast": (lambda chain: ContrastStage(spoiled(chain), corpus(), 4), "vicm.second."),
     "blur": (lambda chain: BlurStage(chain, corpus(), 2, 64), "blur."),
     "backbone": (lambda chain: BackboneStage(spoiled(chain), corpus(), 2, 64), ("blur.", "backbone.")),
-    "thrifty": (lambda chain: ThriftyBackboneStage(spoiled(chain), corpus(), 2, 64), "backbone."),
+    "pooled": (lambda chain: PooledBackboneStage(spoiled(chain), corpus(), 2, 64), "backbone."),
     "phase": (lambda chain: PhaseStage(spoiled(chain), corpus(), 2, 64), "vgpm."),
     "reference-free": (reference_free, ("vicm.", "vgpm.", "backbone.transformer.mix_logit")),
 }
@@ -100,18 +100,6 @@ def test_a_checkpoint_does_not_undo_what_an_earlier_stage_has_learnt_since(tmp_p
     learnt = further.backbone.tokenizer.encoder[0].weight.clone()
     fit(TokenizerStage(further, corpus(), 2), schedule, tmp_path, start_accelerator("cpu"))
     torch.testing.assert_close(further.backbone.tokenizer.encoder[0].weight, learnt, atol=1e-4, rtol=0)
-
-
-def test_a_checkpoint_with_no_recorded_start_and_more_trained_is_resumed_whole(tmp_path):
-    schedule = Schedule(3e-3, steps=2, validation_batches=1)
-    first, second = (TokenizerStage(tiny_chain(seed), corpus(), 2) for seed in (0, 1))
-    fit(first, schedule, tmp_path, start_accelerator("cpu"))
-    state = torch.load(tmp_path / "checkpoint.pt")
-    del state["start"]
-    torch.save(state, tmp_path / "checkpoint.pt")
-    second.chain.backbone.tokenizer.encoder.requires_grad_(False)
-    fit(second, dataclasses.replace(schedule, steps=3, rate=1e-9), tmp_path, start_accelerator("cpu"))
-    torch.testing.assert_close(*(stage.chain.backbone.tokenizer.state_dict() for stage in (first, second)))
 
 
 def test_train_writes_weights_and_loses_none(folder, capsys):
@@ -184,20 +172,15 @@ def test_the_papers_tables_on_a_miniature_of_its_data(folder):
     assert real["mean"] == paired["mean"] != means("LOLBlur", "tiny")["mean"]
 
 
-@pytest.mark.parametrize("old", [False, True])
-def test_all_stages_run_in_order_and_share_the_minutes(folder, monkeypatch, old):
+def test_all_stages_run_in_order_and_share_the_minutes(folder, monkeypatch):
     ran = []
     monkeypatch.setattr(pretraining, "train_student", lambda *call: ran.append(("student", call[-1].truth)))
     monkeypatch.setattr(
         pretraining, "fit", lambda _, schedule, path, *rest: ran.append((path.name, schedule))
     )
-    if old:
-        save_in_format(1, Path("tiny.safetensors"))
     assert run(["train", *folder, "--minutes", "50"]) == 0
-    assert [name for name, _ in ran] == [
-        name for name in pretraining.STAGES if not (old and name == "contrast")
-    ]
-    assert sum(schedule.minutes for _, schedule in ran) == pytest.approx(49 if old else 50)
+    assert [name for name, _ in ran] == list(pretraining.STAGES)
+    assert sum(schedule.minutes for _, schedule in ran) == pytest.approx(50)
 
 
 def test_the_shipped_backbone_goes_on_more_gently_than_a_new_one(folder, monkeypatch):

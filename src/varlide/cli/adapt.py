@@ -41,7 +41,6 @@ def adapt(
     from varlide.restorer import Restorer
     from varlide.training.adapt.adaptation import FEWEST_PHOTOS, adapt_to
     from varlide.training.loop import start_accelerator
-    from varlide.training.migration import early_stages, fit_early_curves
 
     if len(paths) < FEWEST_PHOTOS:
         raise VarlideError(
@@ -50,8 +49,6 @@ def adapt(
     accelerator = start_accelerator(model.device)
     start = {"weights": run.kept_start or model.weights, "device": accelerator.device}
     restorer = Restorer.load(**asdict(model) | start)
-    if not start["weights"]:
-        fit_early_curves(restorer.chain, early_stages(run))
     identity = asdict(settings) | asdict(model) | {"photos": [path.resolve() for path in paths]}
     if accelerator.is_main_process:
         run.claim(identity, lambda path: save_chain(restorer.chain, path))
@@ -66,7 +63,7 @@ def adapt(
     console.print(
         "held-out photos: " + "  ".join(f"{key} {value:.4g}" for key, value in drift._asdict().items())
     )
-    if faults := "; ".join(drift.faults()):
+    if faults := "; ".join(drift.failed_checks()):
         if settings.preset == "camera":
             raise VarlideError(f"{output}: not written, since the result is not safely better: {faults}")
         console.print(f"against the starting weights: {faults}")

@@ -25,7 +25,7 @@ def train(
     device: str | None = None,
     settings: Annotated[Training, Parameter(name="*", negative=())] = DEFAULT_TRAINING,
 ) -> None:
-    """Train on clean photos, spoiled on the fly. The same command goes on after a kill.
+    """Train on clean photos, degraded on the fly. The same command goes on after a kill.
 
     Parameters
     ----------
@@ -52,14 +52,12 @@ def train(
     from varlide.models.weights import load_chain, save_chain
     from varlide.training.corpus import read_small
     from varlide.training.loop import start_accelerator
-    from varlide.training.migration import rebuilt_start
     from varlide.training.pretraining import STAGES, pretrain, split
 
     accelerator = start_accelerator(device)
     torch.manual_seed(settings.seed)
     torch.set_flush_denormal(True)  # the tails of synthetic lamps would stall a CPU
-    rebuilt = None if weights else rebuilt_start(run, scratch)
-    chain = rebuilt or (Chain(ChainConfig()) if scratch else load_chain(run.kept_start or weights))
+    chain = Chain(ChainConfig()) if scratch else load_chain(run.kept_start or weights)
     corpus = split([read_small(path) for path in paths], accelerator.device)
     start = "scratch" if scratch else weights and weights.resolve()
     # A longer budget may take a run further; anything else makes it another run.
@@ -68,7 +66,7 @@ def train(
         run.claim(identity, lambda path: save_chain(chain, path))
     accelerator.wait_for_everyone()
     chain = load_chain(run.start)
-    from_shipped = not start and not chain.config.backbone.colour_tokens  # an older run keeps its rates
+    from_shipped = not start
     for stage in STAGES if settings.stage == "all" else [settings.stage]:
         with reporting(stage, accelerator.is_main_process) as report:
             pretrain(stage, chain, corpus, settings, run.path / stage, accelerator, report, from_shipped)

@@ -12,7 +12,7 @@ from torch.nn import functional
 from varlide.engine.source import Source
 from varlide.engine.view import PIECE, halved, view_of
 from varlide.models.assessor import Scores
-from varlide.models.blur import BELIEF_CONTEXT, FILTER_CONTEXT, BlurEstimator, BlurField
+from varlide.models.blur import ESTIMATE_CONTEXT, FILTER_CONTEXT, BlurEstimator, BlurField
 from varlide.models.chain import Chain
 from varlide.models.precision import Precision
 from varlide.models.vicm import overview_of
@@ -63,17 +63,17 @@ def _level(estimator: BlurEstimator, precision: Precision, source: Source, half:
     def pixels(box: Box) -> Tensor:
         return pad_to_multiple(box.enlarged(CELL).cut(half), CELL)
 
-    def believe(box: Box) -> list[Tensor]:
-        around = box.grown(BELIEF_CONTEXT) & cells
-        return [box.within(around).cut(part) for part in estimator.believe(pixels(around), precision)]
+    def estimate(box: Box) -> list[Tensor]:
+        around = box.grown(ESTIMATE_CONTEXT) & cells
+        return [box.within(around).cut(part) for part in estimator.estimate(pixels(around), precision)]
 
     def deconvolve(box: Box) -> list[Tensor]:
         around = box.grown(FILTER_CONTEXT) & cells
         field = estimator.deconvolve(pixels(around), around.cut(embedding), around.cut(logits), precision)
         return list(field.cut(box.within(around)))
 
-    embedding, logits = by_tiles(cells, PIECE // CELL, believe)
-    long = estimator.share_longer(logits, LONG_MOTION)
+    embedding, logits = by_tiles(cells, PIECE // CELL, estimate)
+    long = estimator.probability_longer(logits, LONG_MOTION)
     agreed = functional.avg_pool2d(functional.pad(long, (1, 1, 1, 1), mode="replicate"), 3, stride=1)
     field = cache(lambda: BlurField(*by_tiles(cells, PIECE // CELL, deconvolve)))
     return Level(source, field, ((agreed - 0.4) / 0.3).clamp(0, 1))

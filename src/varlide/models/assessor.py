@@ -44,7 +44,7 @@ class Student(nn.Module):
     """An assessor distilled from a vision-language model. It takes square views from 16 px up.
 
     Visibility is read from a thumbnail alone, so it hardly depends on the view's size.
-    Blur is judged in the view's own pixels.
+    Blur is measured in the view's own pixels.
     """
 
     def __init__(self) -> None:

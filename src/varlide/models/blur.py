@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from varlide.models.layers import Residual, conv, silent
+from varlide.models.layers import Residual, conv, near_zero_init
 from varlide.models.precision import Precision
 from varlide.ops.colour import luma
 from varlide.ops.deconvolution import (
@@ -23,19 +23,20 @@ from varlide.ops.deconvolution import (
 from varlide.ops.fourier import frequencies
 from varlide.ops.tiling import Box
 
-BELIEF_CONTEXT = 4
-"""How many cells away a pixel can change a cell's estimate."""
+ESTIMATE_CONTEXT = 4
+"""How many cells away a pixel can change a cell's motion estimate."""
 FILTER_CONTEXT = 2
-"""And its deconvolution, given the estimates."""
+"""How many cells away a pixel can change a cell's deconvolution, given the estimates."""
 
-TOE = 0.4
+PEDESTAL = 0.4
 LAGS = (REACH + SKIRT + 1, 2 * REACH + SKIRT + 1)
 COARSE = (16, LAGS[0] // 4, LAGS[1] // 4)
 
 
 class BlurField(NamedTuple):
     correction: Tensor
-    """What deconvolution adds to the half-size picture: gently to RGB, then boldly to luma."""
+    """What deconvolution adds to the half-size picture: three RGB planes from a mild Wiener filter,
+    then one luma plane from a strong one."""
     embedding: Tensor
     """N×C×rows×columns: each cell's blur, as the backbone reads it."""
     axis: Tensor
@@ -71,16 +72,16 @@ class BlurEstimator(nn.Module):
         )
         self.up = nn.Sequential(Residual(32), nn.ConvTranspose2d(32, 16, 2, 2))
         self.vote = conv(16, 1)
-        self.noise = silent(nn.Linear(width, 6))
+        self.noise = near_zero_init(nn.Linear(width, 6))
         self.register_buffer("responses", motion_responses(), persistent=False)
         self.register_buffer("squared_responses", self.responses.square(), persistent=False)
         down, across = candidate_motions()
         axes = torch.polar(2 * torch.hypot(down, across), 2 * torch.atan2(down, across))
         self.register_buffer("axes", torch.view_as_real(axes), persistent=False)
 
-    def _weigh(self, evidence: Tensor) -> tuple[Tensor, Tensor]:
-        grid = evidence.shape[:3]
-        lags = evidence.flatten(0, 2).contiguous(memory_format=torch.channels_last)
+    def _classify(self, cepstra: Tensor) -> tuple[Tensor, Tensor]:
+        grid = cepstra.shape[:3]
+        lags = cepstra.flatten(0, 2).contiguous(memory_format=torch.channels_last)
         fine = self.fine(lags)
         fine = (fine + self.places.to(fine.dtype)).relu_()
         middle = self.middle(fine)
@@ -97,38 +98,38 @@ class BlurEstimator(nn.Module):
         down, across = frequencies(WINDOW, WINDOW, half.device)
         radius = (down * down + across * across).sqrt().flatten() * 4
         shapes = torch.stack([0.1 * torch.ones_like(radius), radius, radius**3])
-        gentle, bold = self.noise(embedding.permute(0, 2, 3, 1)).chunk(2, dim=-1)
-        noise = torch.stack([gentle - 3, bold - 5.5], dim=1).clamp(-9, 3).exp() @ shapes + 1e-4
+        mild, strong = self.noise(embedding.permute(0, 2, 3, 1)).chunk(2, dim=-1)
+        noise = torch.stack([mild - 3, strong - 5.5], dim=1).clamp(-9, 3).exp() @ shapes + 1e-4
         change = wiener_change(mean[:, None], mean_square[:, None], noise) * (radius > 0)
-        gentle, bold = change.unflatten(-1, (WINDOW, -1)).unbind(1)
-        # Blur adds up in linear light. The toe keeps a lamp's ringing from swamping the shadows.
-        lifted = half + TOE
+        mild, strong = change.unflatten(-1, (WINDOW, -1)).unbind(1)
+        # Blur adds up in linear light. The pedestal keeps a lamp's ringing from swamping the shadows.
+        lifted = half + PEDESTAL
         light = lifted.square()
-        added = torch.cat([filter_cells(light, gentle), filter_cells(luma(light), bold)], dim=1)
+        added = torch.cat([filter_cells(light, mild), filter_cells(luma(light), strong)], dim=1)
         return (added / (2 * torch.cat([lifted, luma(lifted)], dim=1))).clamp(-1, 1)
 
-    def believe(self, half: Tensor, precision: Precision) -> tuple[Tensor, Tensor]:
-        """Each cell's embedding, and the logits of its belief: N×candidates×rows×columns."""
+    def estimate(self, half: Tensor, precision: Precision) -> tuple[Tensor, Tensor]:
+        """Each cell's embedding, and its logits over the candidate motions: N×candidates×rows×columns."""
         with torch.no_grad():
-            evidence = blur_evidence(luma(half))
+            cepstra = blur_evidence(luma(half))
         with precision.fast():
-            return self._weigh(evidence)
+            return self._classify(cepstra)
 
     def deconvolve(self, half: Tensor, embedding: Tensor, logits: Tensor, precision: Precision) -> BlurField:
         logits = logits.permute(0, 2, 3, 1)
         # Far tails would otherwise reach the subnormal numbers that stall a CPU.
-        belief = logits.clamp(min=logits.detach().amax(-1, keepdim=True) - 25).softmax(-1)
+        posterior = logits.clamp(min=logits.detach().amax(-1, keepdim=True) - 25).softmax(-1)
         with precision.fast():
-            mean, mean_square = belief @ self.responses, belief @ self.squared_responses
+            mean, mean_square = posterior @ self.responses, posterior @ self.squared_responses
         correction = self._filter(half, mean.float(), mean_square.float(), embedding)
-        likeliest = functional.normalize(belief.detach().square(), p=1, dim=-1)
+        likeliest = functional.normalize(posterior.detach().square(), p=1, dim=-1)
         return BlurField(correction, embedding, (likeliest @ self.axes).permute(0, 3, 1, 2))
 
     def forward(self, half: Tensor, precision: Precision) -> tuple[BlurField, Tensor]:
         """The field and the logits of a toned half-size picture whose sides are multiples of a cell."""
-        embedding, logits = self.believe(half, precision)
+        embedding, logits = self.estimate(half, precision)
         return self.deconvolve(half, embedding, logits, precision), logits
 
-    def share_longer(self, logits: Tensor, length: float) -> Tensor:
-        """N×1×rows×columns: the belief that a cell's motion exceeds `length` pixels."""
+    def probability_longer(self, logits: Tensor, length: float) -> Tensor:
+        """N×1×rows×columns: the probability that a cell's motion exceeds `length` pixels."""
         return (logits.permute(0, 2, 3, 1).softmax(-1) @ (self.axes.norm(dim=1) > length).float())[:, None]

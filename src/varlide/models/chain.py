@@ -1,4 +1,4 @@
-"""All of the paper's stages under one roof, and the file that holds their weights."""
+"""All the networks as one module."""
 
 from dataclasses import dataclass, field
 
@@ -18,10 +18,7 @@ from varlide.options import Backbone
 @dataclass(frozen=True)
 class ChainConfig:
     vicm_width: int = 48
-    second_opinion_width: int = 128
-    """0 for a VICM with none."""
-    coupled_curves: bool = True
-    """Without them, each channel's gain follows its own level alone."""
+    statistics_width: int = 128
     vgpm_width: int = 16
     backbone: CompactConfig = field(default_factory=CompactConfig)
 
@@ -32,7 +29,7 @@ class Chain(nn.Module):
         self.config = config
         self.backbone_name: Backbone = "compact"
         self.student = Student()
-        self.vicm = Vicm(config.vicm_width, config.second_opinion_width, config.coupled_curves)
+        self.vicm = Vicm(config.vicm_width, config.statistics_width)
         self.blur = BlurEstimator(config.backbone.blur_width)
         self.backbone = Compact(config.backbone)
         self.vgpm = Vgpm(config.vgpm_width)
@@ -50,7 +47,7 @@ class Chain(nn.Module):
         with precision.fast():
             return self.backbone(toned, blur).sharp
 
-    def borrowed(self) -> dict[str, Tensor]:
+    def external_tensors(self) -> dict[str, Tensor]:
         """VARSR's own tensors, which training leaves alone and no weights file holds. λ is not one."""
         if self.backbone_name == "compact":
             return {}

@@ -9,15 +9,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from varlide.models.blur import BlurField
-from varlide.models.layers import conv, silent, stack
+from varlide.models.layers import conv, near_zero_init, stack
 from varlide.models.quantiser import QuantiserConfig
 from varlide.models.streaks import AlongMotion, tap_grid
-from varlide.models.tokenizer import COLOURS, PLANES, Tokenizer
+from varlide.models.tokenizer import Tokenizer
 from varlide.models.transformer import Prediction, Transformer, TransformerConfig
 from varlide.ops.tiling import Box, from_windows, pad_to_multiple, to_windows
 
-MOST_RESIDUAL = 0.25
-"""About the quantiser's own error. An unbounded refiner learns to overrule the tokens."""
+MAX_RESIDUAL = 0.25
+"""About the quantiser's own error. An unbounded refiner learns to bypass the tokens."""
 
 
 @dataclass(frozen=True)
@@ -27,14 +27,12 @@ class CompactConfig:
     encoder_depths: tuple[int, int, int, int] = (1, 1, 2, 2)
     decoder_depths: tuple[int, int, int, int] = (2, 2, 2, 2)
     blur_width: int = 128
-    colour_tokens: bool = False
-    """Tokens describe colours alone, and the transformer's states reach the decoder beside them."""
     quantiser: QuantiserConfig = field(default_factory=QuantiserConfig)
     transformer: TransformerConfig = field(default_factory=TransformerConfig)
 
 
 class Restored(NamedTuple):
-    """Two results from one pass, so that denoising and deblurring can be dosed apart."""
+    """Two results from one pass, so that denoising and deblurring have separate strengths."""
 
     sharp: Tensor
     """With neither noise nor blur."""
@@ -54,27 +52,26 @@ class Compact(nn.Module):
             [conv(16, widths[0]), *(nn.Conv2d(fine, coarse, 2, 2) for fine, coarse in pairwise(widths))]
         )
         self.encoders = nn.ModuleList(
-            stack(size, depth, gated=level > 1, roundable=True)
+            stack(size, depth, gated=level > 1, quantisable=True)
             for level, (size, depth) in enumerate(zip(widths, config.encoder_depths, strict=True))
         )
         self.read_blur = nn.Conv2d(config.blur_width, widths[2], 1)
         self.along_down, self.along_up = AlongMotion(widths[1]), AlongMotion(widths[1])
         self.to_prefix = nn.Conv2d(widths[3], width, 1)
         self.to_start = nn.Linear(width, width)
-        self.tokenizer = Tokenizer(config.quantiser, COLOURS if config.colour_tokens else PLANES)
+        self.tokenizer = Tokenizer(config.quantiser)
         self.transformer = Transformer(config.transformer, config.quantiser)
         self.refiner = nn.Sequential(
             nn.Linear(width + channels, width), nn.SiLU(), nn.Linear(width, channels)
         )
         self.from_latent = nn.Linear(channels, widths[3])
-        self.from_hidden = nn.Linear(width, widths[3]) if config.colour_tokens else None
-        # Rounding errors in the last level would show as a faint grain.
+        # int8 errors in the last level would show as a faint grain.
         self.decoders = nn.ModuleList(
-            stack(size, depth, gated=level > 0, roundable=level > 0)
+            stack(size, depth, gated=level > 0, quantisable=level > 0)
             for level, (size, depth) in enumerate(zip(widths, config.decoder_depths, strict=True))
         )
         self.ups = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, 2) for fine, coarse in pairwise(widths))
-        self.head = silent(conv(widths[0], 24))
+        self.head = near_zero_init(conv(widths[0], 24))
 
     def _encode(self, picture: Tensor, blur: BlurField, taps: Tensor) -> list[Tensor]:
         views = torch.cat([functional.pixel_unshuffle(picture - 0.5, 2), blur.correction], dim=1).mul_(4)
@@ -84,10 +81,10 @@ class Compact(nn.Module):
             if level == 1:
                 features = self.along_down(features, taps)
             if level == 2:
-                told = functional.interpolate(
+                motion = functional.interpolate(
                     self.read_blur(blur.embedding), features.shape[2:], mode="bilinear"
                 )
-                features = features + told.to(features.dtype)
+                features = features + motion.to(features.dtype)
             features = encoder(features)
             levels.append(features)
         return levels
@@ -97,9 +94,7 @@ class Compact(nn.Module):
 
     def _refine(self, quantised: Tensor, hidden: Tensor) -> Tensor:
         residual = self.refiner(torch.cat([hidden, quantised], dim=-1))
-        if self.from_hidden is None:
-            residual = MOST_RESIDUAL * (residual / MOST_RESIDUAL).tanh()
-        return quantised + residual
+        return quantised + MAX_RESIDUAL * (residual / MAX_RESIDUAL).tanh()
 
     def forward(self, picture: Tensor, blur: BlurField) -> Restored:
         """Restore a toned picture, given its blur field."""
@@ -112,8 +107,6 @@ class Compact(nn.Module):
         latent = self._refine(prediction.sums[-1], prediction.hidden)
 
         merged = self.from_latent(latent)
-        if self.from_hidden is not None:
-            merged = merged + self.from_hidden(prediction.hidden)
         features = self.decoders[3](Box.of(coarsest).cut(from_windows(merged, *grid.shape[2:])))
         for level in (2, 1, 0):
             features = self.ups[level](features).add_(skips.pop())

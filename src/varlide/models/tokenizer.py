@@ -14,7 +14,7 @@ SHRINK = 4
 """Tokens describe a picture this many times smaller; finer detail reaches the decoder directly."""
 COLOURS = 3
 PLANES = COLOURS + 3 * 4
-FAINTEST = 2e-6
+ENERGY_FLOOR = 2e-6
 """The energy of a third of an 8-bit level."""
 
 
@@ -25,11 +25,11 @@ def _energies(picture: Tensor) -> Tensor:
     chroma = halve(picture - grey)
     varying = block_means(chroma.square(), STRIDE // 2) - block_means(chroma, STRIDE // 2).square()
     energies = torch.cat([-torch.cat(squares, dim=1).diff(dim=1), varying.mean(1, keepdim=True)], dim=1)
-    return (energies.clamp(min=0) + FAINTEST).log() / 4 + 2.3
+    return (energies.clamp(min=0) + ENERGY_FLOOR).log() / 4 + 2.3
 
 
-def describe(observed: Tensor, blurred: Tensor, sharp: Tensor) -> Tensor:
-    """What tokens stand for: the sharp picture's colours and detail, the noise, and what blur took.
+def token_target(observed: Tensor, blurred: Tensor, sharp: Tensor) -> Tensor:
+    """What the tokens encode: the sharp picture's colours, and the energy of its detail, noise and blur.
 
     Tokens of colour alone tell the decoder less than its input does, and it learns to ignore them.
     """
@@ -39,22 +39,22 @@ def describe(observed: Tensor, blurred: Tensor, sharp: Tensor) -> Tensor:
 
 
 class Tokenizer(nn.Module):
-    """Reads the first `planes` of a description."""
+    """A VQ autoencoder of `token_target`."""
 
-    def __init__(self, config: QuantiserConfig, planes: int, width: int = 48) -> None:
+    def __init__(self, config: QuantiserConfig, width: int = 48) -> None:
         super().__init__()
-        patch, self.planes = STRIDE // SHRINK, planes
+        patch = STRIDE // SHRINK
         self.encoder = nn.Sequential(
-            nn.Conv2d(planes, width, patch, patch), Residual(width), nn.Conv2d(width, config.channels, 1)
+            nn.Conv2d(PLANES, width, patch, patch), Residual(width), nn.Conv2d(width, config.channels, 1)
         )
         self.quantiser = Quantiser(config)
         self.decoder = nn.Sequential(
-            conv(config.channels, width), Residual(width), nn.ConvTranspose2d(width, planes, patch, patch)
+            conv(config.channels, width), Residual(width), nn.ConvTranspose2d(width, PLANES, patch, patch)
         )
 
-    def encode(self, description: Tensor) -> Tensor:
+    def encode(self, target: Tensor) -> Tensor:
         # Bounded, so that the latent cannot outgrow the codebook.
-        return self.encoder(4 * description[:, : self.planes] - 2).tanh()
+        return self.encoder(4 * target - 2).tanh()
 
     def decode(self, latent: Tensor) -> Tensor:
         return self.decoder(latent) / 2 + 0.5

@@ -72,9 +72,9 @@ class Transformer(nn.Module):
         return tokens, rotation.expand(prefix.shape[0], -1, -1, -1)
 
     def _level(
-        self, scale: int, so_far: Tensor, prefix: Tensor, quantiser: Quantiser
+        self, scale: int, partial_sum: Tensor, prefix: Tensor, quantiser: Quantiser
     ) -> tuple[Tensor, Tensor]:
-        shrunk = quantiser.shrink(so_far, scale)
+        shrunk = quantiser.shrink(partial_sum, scale)
         tokens = self.embed(shrunk) + self.levels[scale]
         if self.config.aligned_prefix:
             tokens = tokens + quantiser.shrink(prefix, scale)
@@ -119,7 +119,10 @@ class Transformer(nn.Module):
         """The same for given tokens, in one pass under a block-causal mask."""
         sums = quantiser.sums(tokens)
         levels = [self._first_level(prefix, start)]
-        levels += [self._level(scale, so_far, prefix, quantiser) for scale, so_far in enumerate(sums[:-1], 1)]
+        levels += [
+            self._level(scale, partial_sum, prefix, quantiser)
+            for scale, partial_sum in enumerate(sums[:-1], 1)
+        ]
         inputs, rotations = zip(*levels, strict=True)
         order = torch.cat([torch.full_like(part[0, :, 0], index) for index, part in enumerate(inputs)])
         caches: list[Cache] = [[] for _ in self.blocks]

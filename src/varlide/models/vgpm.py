@@ -12,8 +12,8 @@ from varlide.ops.phase import phase_change, turn
 
 SPECTRUM_SIDE = 64
 # A constant F of 0.05 already ruins a picture, and an untrained sigmoid would give 0.5.
-START = -9.0
-IDLE = 1e-6
+INITIAL_LOGIT = -9.0
+NEGLIGIBLE_STEP = 1e-6
 """Steps this small cannot move a pixel by one 16-bit level, and are left out."""
 
 
@@ -34,9 +34,9 @@ class Vgpm(nn.Module):
             view = functional.interpolate(bins, (SPECTRUM_SIDE, SPECTRUM_SIDE), mode="bilinear")
         score = 4 * blur[:, None] - 2
         _, maps = self.estimator(view, score)
-        maps, count = (maps + START).sigmoid(), STEPS * self.theta(score)[:, 0].sigmoid()
+        maps, count = (maps + INITIAL_LOGIT).sigmoid(), STEPS * self.theta(score)[:, 0].sigmoid()
         may_skip = not maps.requires_grad and not torch.compiler.is_compiling() and maps.is_cpu
-        if may_skip and (maps.amax((2, 3)) * step_gates(count)).max() < IDLE:
+        if may_skip and (maps.amax((2, 3)) * step_gates(count)).max() < NEGLIGIBLE_STEP:
             return picture, torch.zeros_like(phase)
         maps = functional.interpolate(maps, phase.shape[2:], mode="bilinear")
         change = phase_change(phase, maps[:, :, None], count)

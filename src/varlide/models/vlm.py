@@ -14,12 +14,12 @@ from torch.nn import functional
 from varlide.errors import VarlideError, import_extra
 from varlide.models.assessor import VIEW
 from varlide.models.hub import without_telemetry
-from varlide.models.layers import round_linears
+from varlide.models.layers import quantise_linears
 from varlide.models.precision import Precision
 from varlide.ops.colour import as_bytes
 from varlide.ops.curves import solve_trim, trim
 
-SCRAP = 8
+PATCH = 8
 
 
 class Question(NamedTuple):
@@ -42,13 +42,13 @@ class _Prompt(NamedTuple):
     side: int
 
 
-def jumbled(view: Tensor) -> Tensor:
-    """Scraps from all over a view, shuffled into one of half its side: its light without its subject."""
-    scraps = view.unfold(1, SCRAP, 2 * SCRAP).unfold(2, SCRAP, 2 * SCRAP)
-    count = scraps.shape[1]
+def shuffled_patches(view: Tensor) -> Tensor:
+    """Patches of a view, shuffled into one of half its side: the same brightness with no content."""
+    patches = view.unfold(1, PATCH, 2 * PATCH).unfold(2, PATCH, 2 * PATCH)
+    count = patches.shape[1]
     order = torch.randperm(count * count, generator=torch.Generator().manual_seed(0))
-    shuffled = scraps.flatten(1, 2)[:, order].reshape(scraps.shape)
-    return shuffled.transpose(2, 3).reshape(3, count * SCRAP, count * SCRAP)
+    shuffled = patches.flatten(1, 2)[:, order].reshape(patches.shape)
+    return shuffled.transpose(2, 3).reshape(3, count * PATCH, count * PATCH)
 
 
 def brightened(view: Tensor) -> Tensor:
@@ -69,7 +69,7 @@ class VlmAssessor:
             self._visibility, self._blur = map(self._prompt, (VISIBILITY, BLUR))
             # Large language models have outliers that 8 bits cannot hold.
             if self._is_smol and precision.numbers == "int8" and self._model.num_parameters() < 1e9:
-                round_linears(self._model)
+                quantise_linears(self._model)
             self._centre, self._unit = self._calibrate()
         except Exception as error:  # each model family fails in its own way
             cause = " ".join(str(error).strip().splitlines()[:1])
@@ -84,7 +84,7 @@ class VlmAssessor:
         return ((torch.tensor(margins) - self._centre) / self._unit).sigmoid().to(views.device)
 
     def _calibrate(self) -> tuple[Tensor, Tensor]:
-        """Each model has its own bias between two words. Measure it on a drawn scene, good and spoiled."""
+        """Each model has its own bias between two words. Measure it on a drawn scene, clean and degraded."""
         scene = _drawn_scene()
         shaken = functional.avg_pool2d(scene, (3, 31), 1, (1, 15), count_include_pad=False)
         low = torch.tensor([self._visibility_margin(scene / 6), self._blur_margin(scene)])
@@ -106,7 +106,7 @@ class VlmAssessor:
 
     def _visibility_margin(self, view: Tensor) -> float:
         # The model errs on the two in unrelated ways.
-        views = view, jumbled(view)
+        views = view, shuffled_patches(view)
         if self._is_smol:
             return self._margin(self._visibility, *views)
         # Some models give views of two sizes prompts of two lengths, which make no batch.
@@ -165,15 +165,15 @@ def _continued(text: str, words: str) -> str:
 
 def _drawn_scene() -> Tensor:
     """Houses with windows under a blue sky, 3×VIEW×VIEW."""
-    chance = torch.Generator().manual_seed(0)
+    generator = torch.Generator().manual_seed(0)
     height = torch.linspace(0, 1, VIEW)[:, None]
     sky = torch.tensor([0.35, 0.6, 0.95])[:, None, None].lerp(torch.ones(1), height)
     scene = sky.expand(3, VIEW, VIEW).clone()
     ground = VIEW * 7 // 8
     for left in range(0, VIEW, 64):
-        top = int(torch.randint(VIEW // 5, VIEW * 3 // 5, (), generator=chance))
+        top = int(torch.randint(VIEW // 5, VIEW * 3 // 5, (), generator=generator))
         house = scene[:, top:ground, left : left + 60]
-        house[:] = 0.4 + 0.5 * torch.rand(3, 1, 1, generator=chance)
+        house[:] = 0.4 + 0.5 * torch.rand(3, 1, 1, generator=generator)
         rows, columns = torch.arange(ground - top)[:, None], torch.arange(60)
         house[:, (rows % 28 > 12) & (columns % 18 > 7)] = 0.15
     scene[:, ground:] = torch.tensor([0.3, 0.55, 0.2])[:, None, None]
@@ -181,8 +181,8 @@ def _drawn_scene() -> Tensor:
     light = sum(
         0.7**octave
         * functional.interpolate(
-            torch.randn(1, 1, 2**octave, 2**octave, generator=chance), VIEW, mode="bicubic"
+            torch.randn(1, 1, 2**octave, 2**octave, generator=generator), VIEW, mode="bicubic"
         )[0]
         for octave in range(1, 10)
     )
-    return (scene * (0.8 + 0.2 * light) + 0.02 * torch.randn(VIEW, VIEW, generator=chance)).clamp(0, 1)
+    return (scene * (0.8 + 0.2 * light) + 0.02 * torch.randn(VIEW, VIEW, generator=generator)).clamp(0, 1)

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
+from torch import Tensor
 
 from varlide.errors import VarlideError
 from varlide.media.atomic import atomic_path
@@ -16,38 +17,36 @@ from varlide.models.chain import Chain, ChainConfig
 from varlide.options import Backbone
 
 SHIPPED = Path(__file__).parent.parent / "weights" / "compact.safetensors"
-FORMAT = "4"
-UNSAID: dict[str, dict[str, Any]] = {
-    "1": {"second_opinion_width": 0, "coupled_curves": False, "backbone": {"colour_tokens": True}},
-    "2": {"coupled_curves": False, "backbone": {"colour_tokens": True}},
-    "3": {"coupled_curves": False},
-    FORMAT: {},
-}
-"""The formats that open, and what each one's configuration takes for granted."""
+FORMAT = 5
 
 
-def _build(kind: Any, fields: dict[str, Any], unsaid: dict[str, Any]) -> Any:
+def _from_format_4(config: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    config["statistics_width"] = config.pop("second_opinion_width")
+    del config["coupled_curves"], config["backbone"]["colour_tokens"]
+
+
+MIGRATIONS = {4: _from_format_4}
+"""From each released format to the next. Each changes the configuration and the tensors in place."""
+
+
+def _build(kind: Any, fields: dict[str, Any]) -> Any:
     hints = typing.get_type_hints(kind)
-    nested = {
-        name: _build(hints[name], value, unsaid.get(name, {}))
-        for name, value in fields.items()
-        if isinstance(value, dict)
-    }
+    nested = {name: _build(hints[name], value) for name, value in fields.items() if isinstance(value, dict)}
     tuples = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
-    return kind(**unsaid | fields | nested | tuples)
+    return kind(**fields | nested | tuples)
 
 
 def save_chain(chain: Chain, path: Path) -> None:
-    borrowed = chain.borrowed()
+    external = chain.external_tensors()
     tensors = {
         name: tensor.to("cpu", torch.float16).contiguous()
         for name, tensor in chain.state_dict().items()
-        if name not in borrowed
+        if name not in external
     }
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise VarlideError(f"{path}: not written, because the weights are not finite")
     header = {
-        "varlide_format": FORMAT,
+        "varlide_format": str(FORMAT),
         "backbone": chain.backbone_name,
         "config": json.dumps(dataclasses.asdict(chain.config)),
     }
@@ -71,7 +70,7 @@ def load_chain(
         raise VarlideError(f"{path}: cannot be read as safetensors: {error}") from error
     if "varlide_format" not in header:
         raise VarlideError(f"{path}: these are not varlide's weights")
-    if header["varlide_format"] not in UNSAID:
+    if header["varlide_format"] not in map(str, [*MIGRATIONS, FORMAT]):
         raise VarlideError(f"{path}: weights of format {header['varlide_format']} need a newer varlide")
     made_for = header.get("backbone", "compact")
     if made_for not in ("compact", backbone):
@@ -82,7 +81,10 @@ def load_chain(
 
         varsr = load_varsr(varsr_folder)
     try:
-        config = _build(ChainConfig, json.loads(header["config"]), UNSAID[header["varlide_format"]])
+        fields = json.loads(header["config"])
+        for version in range(int(header["varlide_format"]), FORMAT):
+            MIGRATIONS[version](fields, tensors)
+        config = _build(ChainConfig, fields)
         # Building draws initial weights, which must not disturb the caller's random numbers.
         with torch.random.fork_rng([]):
             chain = Chain(config)
@@ -91,7 +93,7 @@ def load_chain(
         if varsr is not None:
             chain.use_varsr(varsr)
         if made_for == "varsr":
-            chain.load_state_dict(tensors | chain.borrowed())
+            chain.load_state_dict(tensors | chain.external_tensors())
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise VarlideError(f"{path}: the weights do not fit: {' '.join(str(error).split())}") from error
     return chain

@@ -27,7 +27,7 @@ def candidate_motions() -> tuple[Tensor, Tensor]:
 
 
 def motion_responses() -> Tensor:
-    """The half spectrum of each candidate's line kernel: candidates × frequencies."""
+    """The half spectrum of each candidate's line PSF: candidates × frequencies."""
     down, across = candidate_motions()
     f_down, f_across = frequencies(WINDOW, WINDOW, down.device)
     # Both factors are whole multiples of 1 / WINDOW, so few distinct values occur.
@@ -69,7 +69,7 @@ def blur_evidence(grey: Tensor) -> Tensor:
     """Cepstra and autocorrelations around each cell: N×rows×columns×4×lags×lags.
 
     A motion leaves a dip at its own extent in them. Local contrast is evened out first, so that
-    a single lamp or edge does not speak for the whole window.
+    a single lamp or edge does not dominate the whole window.
     """
     padded = functional.pad(grey, (1, 1, 1, 1), mode="replicate")
     detail = grey - running_mean(running_mean(padded, 3, axis=2), 3, axis=3)
@@ -90,7 +90,7 @@ def blur_evidence(grey: Tensor) -> Tensor:
 def wiener_change(mean: Tensor, mean_square: Tensor, noise: Tensor) -> Tensor:
     """What the Wiener filter for an uncertain kernel K adds to the identity.
 
-    The filter is (E[K] + noise) / (E[K²] + noise): doubt about the kernel damps it, and where noise
+    The filter is (E[K] + noise) / (E[K²] + noise): uncertainty about the kernel damps it, and where noise
     dominates it leaves the picture alone.
     """
     return (mean - mean_square) / (mean_square + noise)

@@ -32,7 +32,9 @@ def _nearby(values: Tensor) -> Tensor:
 def smear(picture: Tensor, denoised: Tensor) -> Tensor:
     """N×1×H×W: 1 where `denoised` has lost the picture's edges, else 0. Sides are multiples of 32."""
     steepness = torch.cat([_steepness(picture), _steepness(denoised)], dim=1)
-    usual = functional.interpolate(_nearby(steepness[:, :1]), scale_factor=16)
-    before, after = _nearby((steepness - 2 * usual - WEAKEST_EDGE).relu().square()).split(1, dim=1)
-    doubt = ((KEPT - (after + FAINT) / (before + FAINT)) / (KEPT - SMEARED)).clamp(0, 1)
-    return functional.interpolate(functional.max_pool2d(doubt, 5, 1, 2), picture.shape[2:], mode="bilinear")
+    typical = functional.interpolate(_nearby(steepness[:, :1]), scale_factor=16)
+    before, after = _nearby((steepness - 2 * typical - WEAKEST_EDGE).relu().square()).split(1, dim=1)
+    rejection = ((KEPT - (after + FAINT) / (before + FAINT)) / (KEPT - SMEARED)).clamp(0, 1)
+    return functional.interpolate(
+        functional.max_pool2d(rejection, 5, 1, 2), picture.shape[2:], mode="bilinear"
+    )

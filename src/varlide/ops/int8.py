@@ -15,7 +15,7 @@ FLOAT_OUTPUT: tuple[object, ...] = 1.0, 0, torch.float32, "none", [], ""
 
 
 def _to_bytes(features: Tensor) -> tuple[Tensor, float, int]:
-    """N×H×W×C as bytes with a border of zeros, one byte's worth, and the byte that means zero."""
+    """N×H×W×C as bytes with a border of zeros, the scale, and the zero point."""
     low, high = (bound.item() for bound in features.aminmax())
     step = (max(high, 0) - min(low, 0)) / 254 or 1.0
     # A step that is not finite spoils the result, where it is reported.
@@ -27,18 +27,18 @@ def _to_bytes(features: Tensor) -> tuple[Tensor, float, int]:
     return padded, step, zero
 
 
-def _whole(weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _quantise(weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Weights as bytes, each output's scale, and the sum of each output's rounded weights."""
     rows = weight.flatten(1)
     scales = rows.abs().amax(1).clamp(min=1e-20) / LARGEST_WEIGHT
-    whole = (rows / scales[:, None]).round_()
-    return whole.to(torch.int8).reshape(weight.shape), scales, scales * whole.sum(1)
+    quantised = (rows / scales[:, None]).round_()
+    return quantised.to(torch.int8).reshape(weight.shape), scales, scales * quantised.sum(1)
 
 
 def linear_map(weight: Tensor, bias: Tensor) -> Callable[[Tensor], Tensor]:
     """`functional.linear` with these weights, rounded once. Each input row gets a scale of its own."""
-    whole, scales, sums = _whole(weight)
-    packed = torch.ops.onednn.qlinear_prepack(whole, None)
+    quantised, scales, sums = _quantise(weight)
+    packed = torch.ops.onednn.qlinear_prepack(quantised, None)
     filters = packed, scales, torch.zeros_like(scales, dtype=torch.long), -128 * sums
 
     def apply(rows: Tensor) -> Tensor:
@@ -53,11 +53,11 @@ def linear_map(weight: Tensor, bias: Tensor) -> Callable[[Tensor], Tensor]:
 def convolve(features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """A 3×3 `conv2d` with a padding of 1, on the CPU. The result is float32, channels-last."""
     padded, step, zero = _to_bytes(features.permute(0, 2, 3, 1))
-    whole, scales, sums = _whole(weight)
-    # oneDNN can subtract the zero byte itself, but takes a sixth longer.
+    quantised, scales, sums = _quantise(weight)
+    # oneDNN can subtract the zero point itself, but takes a sixth longer.
     bias = bias - step * zero * sums
     geometry = [1, 1], [0, 0], [1, 1], 1
-    packed = torch.ops.onednn.qconv_prepack(whole, scales, step, 0, *geometry, None)
+    packed = torch.ops.onednn.qconv_prepack(quantised, scales, step, 0, *geometry, None)
     inputs = padded.permute(0, 3, 1, 2), step, 0
     filters = packed, scales, torch.zeros_like(scales, dtype=torch.long), bias
     return torch.ops.onednn.qconv2d_pointwise(*inputs, *filters, *geometry, *FLOAT_OUTPUT)

@@ -1,4 +1,4 @@
-"""A picture's tones and colours in a few dozen numbers, which say nothing of what it shows."""
+"""Global tone and colour statistics, which carry nothing of a picture's content."""
 
 import torch
 from torch import Tensor
@@ -13,15 +13,15 @@ STATISTICS = 3 * RANKS + 6 * ZONES + 11
 
 
 def log_level(values: Tensor) -> Tensor:
-    """A logarithm that black does not upset."""
+    """A logarithm that stays finite at black."""
     return (values + BLACK).log()
 
 
 def quantiles(planes: Tensor) -> Tensor:
-    """N×C×RANKS. The ranks crowd towards both ends, where the black point and the highlights show."""
-    shares = (1 - torch.linspace(0, torch.pi, RANKS, device=planes.device).cos()) / 2
+    """N×C×RANKS. The ranks are denser at both ends, where the black point and the highlights show."""
+    fractions = (1 - torch.linspace(0, torch.pi, RANKS, device=planes.device).cos()) / 2
     ordered = planes.flatten(2).sort().values
-    return ordered[..., (shares * (ordered.shape[2] - 1)).round().long()]
+    return ordered[..., (fractions * (ordered.shape[2] - 1)).round().long()]
 
 
 def _colour_by_zone(colour: Tensor, grey: Tensor) -> Tensor:

@@ -68,11 +68,11 @@ def validate(objective: Objective, batches: int, sheet: Path | None = None) -> d
     totals: dict[str, float] = {}
     for index in range(batches):
         with seeded(index, next(objective.parameters()).device):
-            outcome = objective(objective.batch(validation=True))
-        for name, value in {"loss": outcome.loss, **outcome.figures}.items():
+            result = objective(objective.batch(validation=True))
+        for name, value in {"loss": result.loss, **result.figures}.items():
             totals[name] = totals.get(name, 0) + value.item() / batches
-        if sheet and outcome.pictures and index == 0:
-            grid = torch.cat([torch.cat(list(batch[:8]), dim=2) for batch in outcome.pictures], dim=1)
+        if sheet and result.pictures and index == 0:
+            grid = torch.cat([torch.cat(list(batch[:8]), dim=2) for batch in result.pictures], dim=1)
             pixels = as_bytes(grid).permute(1, 2, 0).cpu().numpy()
             with atomic_path(sheet) as partial:
                 Image.fromarray(pixels).save(partial, quality=92)
@@ -126,7 +126,7 @@ class _Run:
         state = read_checkpoint(self.checkpoint)
         try:
             # An earlier stage has been taken further, and this checkpoint would undo that.
-            if state.get("start", self.start) != self.start:
+            if state["start"] != self.start:
                 return
             with torch.no_grad():
                 for name in self.trained | state["trained"]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from torch import Tensor, nn
 
 
-class Outcome(NamedTuple):
+class StepResult(NamedTuple):
     loss: Tensor
     figures: dict[str, Tensor]
     """Scalars to report."""
@@ -31,5 +31,5 @@ class Objective(nn.Module):
         """Draw a batch, from held-out photos for validation. Called without gradients."""
         raise NotImplementedError
 
-    def forward(self, batch: Any) -> Outcome:
+    def forward(self, batch: Any) -> StepResult:
         raise NotImplementedError

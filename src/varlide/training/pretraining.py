@@ -1,4 +1,4 @@
-"""Pre-training from clean photos: the stages in their order, with their usual settings."""
+"""Pre-training from clean photos: the stages in their order, with their default settings."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from varlide.engine.source import Source
-from varlide.errors import VarlideError
 from varlide.models.chain import Chain
 from varlide.training.adapt.reference_free import LazySource, Recipe, ReferenceFree
 from varlide.training.chance import seeded
@@ -18,7 +17,7 @@ from varlide.training.degrade import MARGIN, degrade
 from varlide.training.loop import Report, Schedule, fit
 from varlide.training.objective import Objective
 from varlide.training.settings import StageName, Training
-from varlide.training.stages.backbone import BackboneStage, ThriftyBackboneStage
+from varlide.training.stages.backbone import BackboneStage, PooledBackboneStage
 from varlide.training.stages.base import Photos
 from varlide.training.stages.blur import BlurStage
 from varlide.training.stages.contrast import ContrastStage
@@ -33,31 +32,31 @@ if TYPE_CHECKING:
 HELD_OUT_EVERY = 40
 
 
-class Usual(NamedTuple):
+class StageDefaults(NamedTuple):
     share: float
     """Of the time, when all stages run."""
     rate: float
     cpu_batch: int
     gpu_batch: int
     cpu_side: int = 128
-    gentle_rate: float | None = None
-    """For the shipped weights on a CPU, whose few pictures would at `rate` undo what they have learnt."""
+    finetune_rate: float | None = None
+    """For the shipped weights on a CPU, where small batches at `rate` would make them worse."""
 
 
-STAGES: dict[StageName, Usual] = {
-    "student": Usual(0.04, 4e-3, 32, 32),
-    "tokenizer": Usual(0.02, 3e-3, 32, 256, gentle_rate=5e-5),
-    "exposure": Usual(0.08, 2e-3, 24, 256),
-    "contrast": Usual(0.02, 3e-3, 96, 256),
-    "blur": Usual(0.12, 2e-3, 8, 32, cpu_side=320, gentle_rate=1.5e-4),
-    "backbone": Usual(0.68, 1e-3, 6, 16, cpu_side=256, gentle_rate=5e-5),
-    "phase": Usual(0.02, 2e-3, 4, 16),
-    "reference-free": Usual(0.02, 2e-5, 2, 8),
+STAGES: dict[StageName, StageDefaults] = {
+    "student": StageDefaults(0.04, 4e-3, 32, 32),
+    "tokenizer": StageDefaults(0.02, 3e-3, 32, 256, finetune_rate=5e-5),
+    "exposure": StageDefaults(0.08, 2e-3, 24, 256),
+    "contrast": StageDefaults(0.02, 3e-3, 96, 256),
+    "blur": StageDefaults(0.12, 2e-3, 8, 32, cpu_side=320, finetune_rate=1.5e-4),
+    "backbone": StageDefaults(0.68, 1e-3, 6, 16, cpu_side=256, finetune_rate=5e-5),
+    "phase": StageDefaults(0.02, 2e-3, 4, 16),
+    "reference-free": StageDefaults(0.02, 2e-5, 2, 8),
 }
 
 
 def split(photos: Sequence[np.ndarray], device: torch.device) -> Photos:
-    """Hold out one photo in HELD_OUT_EVERY. A single photo has to serve both ends."""
+    """Hold out one photo in HELD_OUT_EVERY. A single photo serves as both sets."""
     training = [photo for index, photo in enumerate(photos) if index % HELD_OUT_EVERY]
     return Photos(Corpus(training or photos, device), Corpus(photos[::HELD_OUT_EVERY], device))
 
@@ -77,15 +76,13 @@ def objective_for(stage: StageName, chain: Chain, photos: Photos, settings: Trai
     if stage == "exposure":
         return ExposureStage(chain, photos, count)
     if stage == "contrast":
-        if chain.vicm.second is None:
-            raise VarlideError("these weights have no second opinion for the contrast stage to train")
-        return ContrastStage(chain, photos, count, chain.vicm.second)
+        return ContrastStage(chain, photos, count)
     if stage == "blur":
         return BlurStage(chain, photos, count, side)
     if stage == "backbone" and on_gpu:
         return BackboneStage(chain, photos, count, side, settings.compile)
     if stage == "backbone":
-        return ThriftyBackboneStage(chain, photos, count, side)
+        return PooledBackboneStage(chain, photos, count, side)
     if stage == "phase":
         return PhaseStage(chain, photos, count, side)
     pictures = [_dark_pictures(corpus, min(256, 4 * len(corpus.photos)), side) for corpus in photos]
@@ -106,13 +103,13 @@ def pretrain(
     from_shipped: bool = False,
 ) -> None:
     """Run one stage on `chain`, or go on with it from `folder`."""
-    if stage == "contrast" and settings.stage == "all" and chain.vicm.second is None:
-        return
-    usual = STAGES[stage]
+    defaults = STAGES[stage]
     chain.to(accelerator.device)
-    minutes = settings.minutes * (usual.share if settings.stage == "all" else 1)
-    gentle = usual.gentle_rate if from_shipped and accelerator.device.type == "cpu" else None
-    schedule = Schedule(settings.rate or gentle or usual.rate, settings.steps, minutes, seed=settings.seed)
+    minutes = settings.minutes * (defaults.share if settings.stage == "all" else 1)
+    finetune = defaults.finetune_rate if from_shipped and accelerator.device.type == "cpu" else None
+    schedule = Schedule(
+        settings.rate or finetune or defaults.rate, settings.steps, minutes, seed=settings.seed
+    )
     if stage == "student":
         recipe = Distillation(truth=schedule)
         train_student(chain, photos, folder, accelerator, report, recipe)

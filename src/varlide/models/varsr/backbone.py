@@ -50,7 +50,7 @@ def windows(whole: Box, side: int) -> list[Box]:
     return [Box(x, y, x + side, y + side) for y in starts(whole.height) for x in starts(whole.width)]
 
 
-def _bell(side: int, device: torch.device) -> Tensor:
+def _gaussian(side: int, device: torch.device) -> Tensor:
     """A window's weights. Their centre lies half a token low, as in VARSR's own tiling."""
     index = torch.arange(side, device=device)
     squared = (index[:, None] - side / 2).square() + (index - (side - 1) / 2).square()
@@ -80,29 +80,29 @@ class Varsr(nn.Module):
         self.refiner = Refiner(channels, width, config.refiner_width, config.refiner_depth)
         self.autoencoder = Autoencoder(config.autoencoder_widths, channels)
 
-    def _draw(self, logits: Tensor, chance: torch.Generator) -> Tensor:
+    def _draw(self, logits: Tensor, generator: torch.Generator) -> Tensor:
         """Code vectors for 1×tokens×codes."""
         best, tokens = logits.detach().topk(min(self.sampling.top_k, logits.shape[-1]))
         if self.sampling.top_k > 1:
-            drawn = torch.multinomial(best[0].softmax(-1).cpu(), 1, generator=chance)
+            drawn = torch.multinomial(best[0].softmax(-1).cpu(), 1, generator=generator)
             tokens = tokens.gather(-1, drawn[None].to(tokens.device))
         return self.quantiser.straight_through(tokens[..., 0], logits)
 
-    def predict(self, window: Tensor, chance: torch.Generator) -> tuple[Prediction, Tensor]:
+    def predict(self, window: Tensor, generator: torch.Generator) -> tuple[Prediction, Tensor]:
         """One window's scales, as a batch of the two classes, and the last scale's code vectors."""
         chosen: list[Tensor] = []
 
         def choose(logits: Tensor, scale: int) -> Tensor:
             strength = self.sampling.guidance * scale / (len(self.transformer.sides) - 1)
-            chosen.append(self._draw(guided(logits, strength), chance))
+            chosen.append(self._draw(guided(logits, strength), generator))
             return chosen[-1].expand(2, -1, -1)
 
         prefix = to_windows(self.prefix(window), self.side).expand(2, -1, -1)
         return self.transformer(prefix, self.classes, self.quantiser, choose), chosen[-1]
 
-    def _window_latent(self, window: Tensor, chance: torch.Generator) -> Tensor:
-        prediction, codes = self.predict(window, chance)
-        draws = torch.randn(STEPS, *codes.shape, generator=chance).to(codes.device)
+    def _window_latent(self, window: Tensor, generator: torch.Generator) -> Tensor:
+        prediction, codes = self.predict(window, generator)
+        draws = torch.randn(STEPS, *codes.shape, generator=generator).to(codes.device)
         # The refiner's first step magnifies errors 20,000 times: too much for gradients or for bfloat16.
         with torch.no_grad(), torch.autocast(codes.device.type, enabled=False):
             conditions = self.condition_norm(prediction.hidden + self.transformer.embed(codes))
@@ -112,13 +112,13 @@ class Varsr(nn.Module):
     def latent(self, picture: Tensor) -> Tensor:
         """The blended latent of one picture in -1..1 that is whole tokens, and a window or more, in size."""
         # A generator for each picture, on the CPU: the same draws in any thread, batch or device.
-        chance = torch.Generator().manual_seed(self.sampling.seed)
-        whole, bell = Box.of(picture).shrunk(STRIDE), _bell(self.side, picture.device)
+        generator = torch.Generator().manual_seed(self.sampling.seed)
+        whole, gaussian = Box.of(picture).shrunk(STRIDE), _gaussian(self.side, picture.device)
         total = picture.new_zeros(1, self.quantiser.config.channels, whole.height, whole.width)
         weights = picture.new_zeros(whole.height, whole.width)
         for box in windows(whole, self.side):
-            box.cut(total).add_(bell * self._window_latent(box.enlarged(STRIDE).cut(picture), chance))
-            box.cut(weights).add_(bell)
+            box.cut(total).add_(gaussian * self._window_latent(box.enlarged(STRIDE).cut(picture), generator))
+            box.cut(weights).add_(gaussian)
         return total / weights
 
     def forward(self, picture: Tensor, blur: BlurField | None = None) -> Generated:

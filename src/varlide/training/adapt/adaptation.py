@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from accelerate import Accelerator
 
 FEWEST_PHOTOS = 8
-MOST_HELD_OUT = 16
+MAX_HELD_OUT = 16
 PAPER_EPOCHS = 200
 PAPER_HALVINGS = (100, 150, 180, 190)
 CHECKED_SIDE = 384
@@ -44,7 +44,7 @@ class Drift(NamedTuple):
     colour: float
     """The largest change of the balance between two channels, as a share."""
 
-    def faults(self) -> list[str]:
+    def failed_checks(self) -> list[str]:
         checks = {
             "the loss on held-out photos did not fall": self.loss_after <= self.loss_before,
             "detail or contrast changed, not just colour": self.likeness >= 28,
@@ -109,11 +109,11 @@ def adapt_to(
 ) -> Drift:
     """Train `restorer.chain` in place."""
     start = copy.copy(restorer)
-    shared = {id(tensor): tensor for tensor in restorer.chain.borrowed().values()}
+    shared = {id(tensor): tensor for tensor in restorer.chain.external_tensors().values()}
     start.chain = copy.deepcopy(restorer.chain, shared)
     if restorer.chain.backbone_name == "varsr":
         settings = dataclasses.replace(settings, side=settings.side or VARSR_SIDE)
-    checked = photos[:: max(4, math.ceil(len(photos) / MOST_HELD_OUT))]
+    checked = photos[:: max(4, math.ceil(len(photos) / MAX_HELD_OUT))]
     learned = [path for path in photos if path not in checked]
 
     def source(path: Path) -> Source:
@@ -126,9 +126,9 @@ def adapt_to(
     fit(objective, schedule, folder, accelerator, report)
     after = validate(objective, schedule.validation_batches)["loss"]
     compared = [
-        _compare(look(start, pixels), look(restorer, pixels))
+        _compare(render(start, pixels), render(restorer, pixels))
         for pixels in map(read, checked)
-        for look in (_middle, _toned)
+        for render in (_middle, _toned)
     ]
     likeness, *changes = zip(*compared, strict=True)
     return Drift(before, after, min(likeness), *map(max, changes))

@@ -21,13 +21,13 @@ from varlide.ops.colour import luma
 from varlide.ops.tiling import Box, pad_to_multiple
 from varlide.ops.tone import Tone, apply_tone
 from varlide.training.adapt import losses
-from varlide.training.objective import Objective, Outcome
+from varlide.training.objective import Objective, StepResult
 
-USUAL_WARMTH = 0.033
+TYPICAL_WARMTH = 0.033
 """How much stronger red's edges are than green's, and green's than blue's, in the training photos."""
 CAST_TOLERANCE = 0.02
-KEPT_CROPS = 24
-MOST_KEPT_PIXELS = 80_000_000
+CACHED_CROPS = 24
+MAX_CACHED_PIXELS = 80_000_000
 """A gigabyte. A larger set is read again for each crop."""
 
 
@@ -40,7 +40,7 @@ class Recipe:
     base_exposure: float | None
     """E of Eq. 8. Without it, each picture's target is what the starting weights make of it."""
     camera_only: bool = False
-    """Of VICM, train only the camera's own curves. A few photos would mislead its judgement of others."""
+    """Of VICM, train only the camera's own curves. The rest would overfit a few photos."""
     entropy: float = 0.002
     contrast: float = 0.002
     variation: float = 0.02
@@ -60,7 +60,7 @@ class Crop(NamedTuple):
     whole: Box
 
 
-class Glance(NamedTuple):
+class CachedPicture(NamedTuple):
     """What is kept of a picture, which may take seconds to decode."""
 
     overview: Tensor
@@ -92,30 +92,30 @@ class ReferenceFree(Objective):
         curves = chain.vicm.camera if recipe.camera_only else chain.vicm
         self.train_only(curves, chain.vgpm, chain.backbone.transformer.mix_logit)
 
-        fits = (len(training) + len(held_out)) * KEPT_CROPS * recipe.side**2 <= MOST_KEPT_PIXELS
+        fits = (len(training) + len(held_out)) * CACHED_CROPS * recipe.side**2 <= MAX_CACHED_PIXELS
 
         @cache
-        def glance(picture: LazySource) -> Glance:
-            source, chance = picture(), random.Random(0)
+        def cached(picture: LazySource) -> CachedPicture:
+            source, generator = picture(), random.Random(0)
             view = view_of(source).pixels
-            crops = [self._crop(source, chance) for _ in range(KEPT_CROPS if fits else 0)]
-            return Glance(overview_of(view), assessor(view), crops)
+            crops = [self._crop(source, generator) for _ in range(CACHED_CROPS if fits else 0)]
+            return CachedPicture(overview_of(view), assessor(view), crops)
 
-        self.glance = glance
+        self.cached = cached
 
-    def _crop(self, source: Source, chance: random.Random) -> Crop:
+    def _crop(self, source: Source, generator: random.Random) -> Crop:
         side, whole = self.recipe.side, source.whole
-        left, top = (chance.randint(0, max(0, length - side)) for length in whole[2:])
+        left, top = (generator.randint(0, max(0, length - side)) for length in whole[2:])
         box = Box.at(left, top, side, side) & whole
         return Crop(source.read(box), box, whole)
 
     def batch(self, validation: bool) -> DarkBatch:
         pictures = self.held_out if validation else self.training_set
-        chance = random.Random(int(torch.randint(2**31, ())))
-        chosen = chance.sample(pictures, min(len(pictures), self.recipe.overviews))
-        overviews, scores, kept = zip(*map(self.glance, chosen), strict=True)
+        generator = random.Random(int(torch.randint(2**31, ())))
+        chosen = generator.sample(pictures, min(len(pictures), self.recipe.overviews))
+        overviews, scores, kept = zip(*map(self.cached, chosen), strict=True)
         crops = [
-            chance.choice(crops) if crops else self._crop(picture(), chance)
+            generator.choice(crops) if crops else self._crop(picture(), generator)
             for picture, crops in zip(chosen[: self.recipe.count], kept, strict=False)
         ]
         return DarkBatch(torch.cat(overviews), torch.cat(scores), crops)
@@ -133,7 +133,7 @@ class ReferenceFree(Objective):
         sharp = self.chain.sharpen(toned, self.precision)
         return toned, sharp, self.chain.vgpm(sharp, batch.scores[: len(sharp), 1])[0]
 
-    def forward(self, batch: DarkBatch) -> Outcome:
+    def forward(self, batch: DarkBatch) -> StepResult:
         recipe, visibility = self.recipe, batch.scores[:, 0]
         curves = self.chain.vicm(batch.overviews, visibility)
         lit = apply_tone(batch.overviews, curves.tone)
@@ -142,8 +142,10 @@ class ReferenceFree(Objective):
 
         # A crop cannot tell a picture's mean, but it tells what the later stages add to it.
         means = lit.mean((1, 2, 3)) + (result - toned).mean()
-        usual = before.mean((1, 2, 3))
-        target = usual if recipe.base_exposure is None else recipe.base_exposure + curves.exposure_offset
+        starting_means = before.mean((1, 2, 3))
+        target = (
+            starting_means if recipe.base_exposure is None else recipe.base_exposure + curves.exposure_offset
+        )
         structure = losses.phase_structure(result)
         terms = {
             "exposure": losses.exposure_loss(means, target),
@@ -156,13 +158,13 @@ class ReferenceFree(Objective):
         }
         loss = terms["exposure"] + 0.1 * curves.exposure_offset.square().mean()
         loss = loss + sum(getattr(recipe, name) * term for name, term in terms.items() if name != "exposure")
-        return Outcome(loss, terms, (toned, result))
+        return StepResult(loss, terms, (toned, result))
 
 
 def _cast(pictures: Tensor) -> Tensor:
     """The colour that the pictures' edges share. It varies half as much by scene as their mean does."""
     edges = pictures.diff(dim=2).abs().mean((2, 3)) + pictures.diff(dim=3).abs().mean((2, 3))
-    balance = (edges + 1e-3).log().mean(0) + USUAL_WARMTH * torch.arange(3, device=pictures.device)
+    balance = (edges + 1e-3).log().mean(0) + TYPICAL_WARMTH * torch.arange(3, device=pictures.device)
     return functional.softshrink(balance - balance.mean(), CAST_TOLERANCE).abs().mean()
 
 

@@ -10,15 +10,15 @@ from varlide.models.blur import BlurField
 from varlide.models.chain import Chain
 from varlide.models.compact import Compact, Restored
 from varlide.models.precision import Precision
-from varlide.models.tokenizer import describe
+from varlide.models.tokenizer import token_target
 from varlide.ops.colour import luma
 from varlide.ops.deconvolution import CELL
 from varlide.ops.tiling import Box, halve, pad_to_multiple, to_windows
 from varlide.training.degrade import MARGIN
-from varlide.training.objective import Outcome
-from varlide.training.pool import Pool, Sample, joined
-from varlide.training.stages.base import Photos, Stage, capped_psnr, root_error
-from varlide.training.stages.blur import Halves, judge_blur
+from varlide.training.objective import StepResult
+from varlide.training.pool import Pool, Sample, collate
+from varlide.training.stages.base import Photos, Stage, capped_psnr, rms_loss
+from varlide.training.stages.blur import Halves, blur_loss
 from varlide.training.stages.toned import Toned, toned_batch
 
 
@@ -36,25 +36,25 @@ def structure_loss(picture: Tensor, target: Tensor) -> Tensor:
     return ((error - (mean_x - mean_y).square()) / (variances + 9e-4)).mean()
 
 
-def token_losses(backbone: Compact, restored: Restored, description: Tensor) -> tuple[Tensor, Tensor]:
-    """Each scale's target is what the model's own earlier choices left to say, as at inference."""
+def token_losses(backbone: Compact, restored: Restored, target: Tensor) -> tuple[Tensor, Tensor]:
+    """Each scale's target is the residual after the model's own earlier tokens: no teacher forcing."""
     prediction, window, nearest = restored.prediction, backbone.window, backbone.tokenizer.quantiser.nearest
     with torch.no_grad():
-        latent = to_windows(pad_to_multiple(backbone.tokenizer.encode(description), window), window)
-        residuals = [latent, *(latent - so_far for so_far in prediction.sums[:-1])]
+        latent = to_windows(pad_to_multiple(backbone.tokenizer.encode(target), window), window)
+        residuals = [latent, *(latent - partial_sum for partial_sum in prediction.sums[:-1])]
         tokens = torch.cat([nearest(residual, scale) for scale, residual in enumerate(residuals)], dim=1)
     entropy = functional.cross_entropy(torch.cat(prediction.logits, dim=1).flatten(0, 1), tokens.flatten())
     return entropy, functional.l1_loss(restored.latent, latent)
 
 
-def judge_backbone(
+def backbone_loss(
     backbone: Compact, restored: Restored, observed: Tensor, blurred: Tensor, sharp: Tensor
-) -> Outcome:
+) -> StepResult:
     error = restored.sharp - sharp
-    picture = 0.5 * (error.abs().mean() + root_error(restored.sharp, sharp)) + spectrum_loss(error)
+    picture = 0.5 * (error.abs().mean() + rms_loss(restored.sharp, sharp)) + spectrum_loss(error)
     picture = picture + 0.05 * structure_loss(restored.sharp, sharp)
     denoising = functional.l1_loss(restored.denoised, blurred)
-    entropy, latent = token_losses(backbone, restored, describe(observed, blurred, sharp))
+    entropy, latent = token_losses(backbone, restored, token_target(observed, blurred, sharp))
     figures = {
         "psnr": capped_psnr(restored.sharp, sharp),
         "psnr_input": capped_psnr(observed, sharp),
@@ -63,7 +63,7 @@ def judge_backbone(
         "lambda": backbone.transformer.mix,
     }
     loss = picture + 0.3 * denoising + 0.001 * entropy + 0.02 * latent
-    return Outcome(loss, figures, (observed, restored.sharp, sharp))
+    return StepResult(loss, figures, (observed, restored.sharp, sharp))
 
 
 class BackboneStage(Stage):
@@ -82,17 +82,17 @@ class BackboneStage(Stage):
     def batch(self, validation: bool) -> Toned:
         return self.toned_batch(self.chain, self.crops(validation, MARGIN))
 
-    def forward(self, batch: Toned) -> Outcome:
+    def forward(self, batch: Toned) -> StepResult:
         halves = Halves(halve(batch.observed), halve(batch.sharp), batch.motion)
         field, logits = self.chain.blur(halves.observed, self.precision)
         with self.precision.fast():
             restored = self.restore(batch.observed, field)
-        blur = judge_blur(halves, logits, field.correction)
-        backbone = judge_backbone(self.chain.backbone, restored, *batch[:3])
-        return Outcome(backbone.loss + blur.loss, backbone.figures | blur.figures, backbone.pictures)
+        blur = blur_loss(halves, logits, field.correction)
+        backbone = backbone_loss(self.chain.backbone, restored, *batch[:3])
+        return StepResult(backbone.loss + blur.loss, backbone.figures | blur.figures, backbone.pictures)
 
 
-class ThriftyBackboneStage(Stage):
+class PooledBackboneStage(Stage):
     """For a CPU: the blur estimator is frozen, and each picture and its field serve several crops."""
 
     replayable = False
@@ -103,11 +103,11 @@ class ThriftyBackboneStage(Stage):
         super().__init__(chain, photos, min(16, 4 * count), side + self.SPARE_CELLS * 2 * CELL)
         self.drawn, self.cells = count, side // (2 * CELL)
         self.precision = Precision.best_for(photos.training.device)
-        self.pool = Pool(lambda: self._fresh(validation=False), uses=10, size=min(48 * count, 256 + count))
+        self.pool = Pool(lambda: self._generate(validation=False), uses=10, size=min(48 * count, 256 + count))
         self.train_only(chain.backbone)
         chain.backbone.tokenizer.requires_grad_(False)
 
-    def _fresh(self, validation: bool) -> Sample:
+    def _generate(self, validation: bool) -> Sample:
         toned = toned_batch(self.chain, self.crops(validation, MARGIN))
         return *toned[:3], *self.chain.blur(halve(toned.observed), self.precision)[0]
 
@@ -118,10 +118,10 @@ class ThriftyBackboneStage(Stage):
 
     def batch(self, validation: bool) -> Sample:
         if validation:
-            return self._fresh(validation)
-        return tuple(joined([self._cut(sample) for sample in self.pool.draw(self.drawn)]))
+            return self._generate(validation)
+        return tuple(collate([self._cut(sample) for sample in self.pool.draw(self.drawn)]))
 
-    def forward(self, batch: Sample) -> Outcome:
+    def forward(self, batch: Sample) -> StepResult:
         with self.precision.fast():
             restored = self.chain.backbone(batch[0], BlurField(*batch[3:]))
-        return judge_backbone(self.chain.backbone, restored, *batch[:3])
+        return backbone_loss(self.chain.backbone, restored, *batch[:3])

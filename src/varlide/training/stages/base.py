@@ -26,8 +26,8 @@ class Stage(Objective):
         return corpus.crops(self.count, self.side + 2 * margin, upright)
 
 
-def root_error(picture: Tensor, target: Tensor, floor: float = 2e-3) -> Tensor:
-    """The mean of each picture's RMS error. Like PSNR, it does not let the hardest pictures rule."""
+def rms_loss(picture: Tensor, target: Tensor, floor: float = 2e-3) -> Tensor:
+    """The mean of each picture's RMS error. Like PSNR, it does not let the hardest pictures dominate."""
     return torch.sqrt((picture - target).square().mean((1, 2, 3)) + floor**2).mean()
 
 

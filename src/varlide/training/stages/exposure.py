@@ -6,25 +6,25 @@ from torch.nn import functional
 
 from varlide.evaluation.metrics import match_exposure, psnr
 from varlide.models.chain import Chain
-from varlide.models.vicm import OVERVIEW, describe
+from varlide.models.vicm import OVERVIEW, overview_features
 from varlide.ops.colour import lightness, luma
 from varlide.ops.curves import STEPS, solve_trim, trim
-from varlide.ops.tone import Tone, apply_tone, in_proportion
+from varlide.ops.tone import Tone, apply_shared_gain, apply_tone
 from varlide.training.chance import Dice
 from varlide.training.degrade import darken
-from varlide.training.objective import Outcome
-from varlide.training.pool import Pool, Sample, joined
-from varlide.training.stages.base import Photos, Stage, root_error
+from varlide.training.objective import StepResult
+from varlide.training.pool import Pool, Sample, collate
+from varlide.training.stages.base import Photos, Stage, rms_loss
 
 WELL_EXPOSED = 0.3
 """A picture with this mean or more keeps its exposure."""
-PULL = 0.4
+KEPT_DEVIATION = 0.4
 """How much of a scene's own departure from that mean its result keeps."""
-NIGHT_LIFT = 1.7
+MAX_NIGHT_GAIN = 1.7
 """A scene that is dim by nature is lifted this much at most."""
-WORTH_LIFTING = 1.2
-"""A picture that lacks less than this factor may well be as its photographer meant it."""
-AT_A_TIME = 16
+MIN_GAIN = 1.2
+"""A picture that needs less gain than this is left alone: its exposure may be deliberate."""
+CHUNK = 16
 """So many pictures stay in a CPU's cache while they are darkened."""
 CLOSE_UP_EVERY = 3
 """Part of a photo stands in for the plain, low-contrast subjects that collections lack."""
@@ -37,11 +37,11 @@ def _mean(pictures: Tensor) -> Tensor:
 def well_exposed(dark: Tensor, bright: Tensor) -> Tensor:
     """What automatic exposure should make of `dark`, a picture of the scene `bright`."""
     own = _mean(bright)
-    wanted = torch.minimum(WELL_EXPOSED + PULL * (own - WELL_EXPOSED), NIGHT_LIFT * own)
+    wanted = torch.minimum(WELL_EXPOSED + KEPT_DEVIATION * (own - WELL_EXPOSED), MAX_NIGHT_GAIN * own)
     level = lightness(bright)
     lift = trim(level, solve_trim(bright, wanted.maximum(own))) - level
-    lifted = in_proportion(bright, level, lift) * (wanted / own).clamp(max=1)
-    return torch.where(wanted > WORTH_LIFTING * _mean(dark), lifted.maximum(dark), dark)
+    lifted = apply_shared_gain(bright, level, lift) * (wanted / own).clamp(max=1)
+    return torch.where(wanted > MIN_GAIN * _mean(dark), lifted.maximum(dark), dark)
 
 
 def _sampled(pictures: Tensor) -> Tensor:
@@ -49,7 +49,7 @@ def _sampled(pictures: Tensor) -> Tensor:
     return functional.avg_pool2d(pictures, 2, stride=4)
 
 
-def vividness_error(picture: Tensor, target: Tensor) -> Tensor:
+def saturation_error(picture: Tensor, target: Tensor) -> Tensor:
     """How much weaker or stronger the target's colours come out, whatever the cast."""
     colours = torch.stack([picture - luma(picture), target - luma(target)])
     shown, wanted = colours - colours.mean((3, 4), keepdim=True)
@@ -60,7 +60,7 @@ def vividness_error(picture: Tensor, target: Tensor) -> Tensor:
 def shape_loss(matched: Tensor, target: Tensor, tone: Tone, dimmed: Tensor) -> Tensor:
     """The error alone would teach coupling slowly, and would fade colours to hedge against a cast."""
     coupling = functional.mse_loss(tone.coupling, dimmed.float())
-    return root_error(matched, target) + 0.02 * coupling + 0.3 * vividness_error(matched, target)
+    return rms_loss(matched, target) + 0.02 * coupling + 0.3 * saturation_error(matched, target)
 
 
 class CurveStage(Stage):
@@ -71,24 +71,24 @@ class CurveStage(Stage):
         super().__init__(chain, small, count, OVERVIEW)
         self.close_ups = Photos(*(corpus.shrunk(2 * OVERVIEW) for corpus in photos))
         self.replayable = photos.training.device.type == "cuda"
-        self.pool = Pool(lambda: self._fresh(False, min(count, AT_A_TIME)), uses=6, size=96 * count)
+        self.pool = Pool(lambda: self._generate(False, min(count, CHUNK)), uses=6, size=96 * count)
 
     def prepared(self, overview: Tensor, visibility: Tensor) -> Sample:
         raise NotImplementedError
 
     def batch(self, validation: bool) -> Sample:
         if validation or self.replayable:
-            return self._fresh(validation, self.count)
-        return tuple(joined(self.pool.draw(self.count)))
+            return self._generate(validation, self.count)
+        return tuple(collate(self.pool.draw(self.count)))
 
-    def _fresh(self, validation: bool, count: int) -> Sample:
+    def _generate(self, validation: bool, count: int) -> Sample:
         close = count // CLOSE_UP_EVERY
         shares = ((self.photos, count - close), (self.close_ups, close))
         scenes = [photos[validation].crops(number, OVERVIEW, upright=True) for photos, number in shares]
         dark, clean, bright, dimmed = darken(torch.cat(scenes))
         # Assessors disagree, and a wrong score must not wreck a result.
-        doubt = 0 if validation else Dice.like(dark).normal(0.12).flatten()
-        visibility = (self.chain.student(dark)[:, 0] + doubt).clamp(0, 1)
+        noise = 0 if validation else Dice.like(dark).normal(0.12).flatten()
+        visibility = (self.chain.student(dark)[:, 0] + noise).clamp(0, 1)
         few = _sampled(clean)
         return few, well_exposed(few, _sampled(bright)), dimmed, *self.prepared(dark, visibility)
 
@@ -99,11 +99,11 @@ class ExposureStage(CurveStage):
         self.train_only(chain.vicm.estimator, chain.vicm.shape, chain.vicm.theta)
 
     def prepared(self, overview: Tensor, visibility: Tensor) -> Sample:
-        return visibility, *describe(overview)
+        return visibility, *overview_features(overview)
 
-    def forward(self, batch: Sample) -> Outcome:
-        dark, target, dimmed, visibility, *described = batch
-        curves = self.chain.vicm.curves(self.chain.vicm.first_opinion(described, visibility))
+    def forward(self, batch: Sample) -> StepResult:
+        dark, target, dimmed, visibility, *features = batch
+        curves = self.chain.vicm.curves(self.chain.vicm.predict(features, visibility))
         result = apply_tone(dark, curves.tone)
         matched = match_exposure(result, target)
 
@@ -122,4 +122,4 @@ class ExposureStage(CurveStage):
             "psnr_m": psnr(matched, target).median(),
             "level": level,
         }
-        return Outcome(loss, figures, (dark, result, target))
+        return StepResult(loss, figures, (dark, result, target))

@@ -32,7 +32,7 @@ class Labels(NamedTuple):
     """N×2: each view's mean value, and the mean length of its motion blur in pixels."""
 
 
-def _joined(batches: list[Labels], device: torch.device) -> Labels:
+def _concatenated(batches: list[Labels], device: torch.device) -> Labels:
     return Labels(*(torch.cat(parts).to(device) for parts in zip(*batches, strict=True)))
 
 
@@ -63,11 +63,11 @@ def true_labels(corpus: Corpus, count: int) -> Labels:
             blur = (truth[:, 1].log1p() / math.log1p(LONGEST) + lost / 0.85) / 2
             scores = torch.stack([(truth[:, 0] / 0.6).sqrt(), blur], 1).clamp(0.02, 0.98)
             batches.append(Labels(_bytes(degraded), scores, truth))
-    return _joined(batches, corpus.device)
+    return _concatenated(batches, corpus.device)
 
 
 class Labeller:
-    """Has a VLM score degraded crops, and keeps each batch on disk so that none is paid for twice."""
+    """Has a VLM score degraded crops, and keeps each batch on disk so that none is computed twice."""
 
     def __init__(self, teacher_name: str, folder: Path) -> None:
         self.teacher_name, self.folder = teacher_name, folder
@@ -91,4 +91,4 @@ class Labeller:
                     save_file(made._asdict(), partial)
             batches.append(Labels(**load_file(path)))
             done(min(count, start + BATCH))
-        return _joined(batches, corpus.device)
+        return _concatenated(batches, corpus.device)

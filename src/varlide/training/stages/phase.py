@@ -7,8 +7,8 @@ from torch import Tensor
 from varlide.models.chain import Chain
 from varlide.models.precision import Precision
 from varlide.training.degrade import MARGIN
-from varlide.training.objective import Outcome
-from varlide.training.stages.base import Photos, Stage, capped_psnr, root_error
+from varlide.training.objective import StepResult
+from varlide.training.stages.base import Photos, Stage, capped_psnr, rms_loss
 from varlide.training.stages.toned import toned_batch
 
 
@@ -29,8 +29,8 @@ class PhaseStage(Stage):
         restored = self.chain.sharpen(toned.observed, self.precision)
         return Restorations(restored, toned.sharp, self.chain.student(toned.observed)[:, 1])
 
-    def forward(self, batch: Restorations) -> Outcome:
+    def forward(self, batch: Restorations) -> StepResult:
         result, change = self.chain.vgpm(batch.restored, batch.blur)
         gain = capped_psnr(result, batch.sharp) - capped_psnr(batch.restored, batch.sharp)
         figures = {"gain": gain, "phase_change": change.abs().mean()}
-        return Outcome(root_error(result, batch.sharp), figures, (batch.restored, result, batch.sharp))
+        return StepResult(rms_loss(result, batch.sharp), figures, (batch.restored, result, batch.sharp))

@@ -13,7 +13,7 @@ from varlide.models.chain import Chain
 from varlide.options import ModelChoice
 from varlide.training.chance import Dice
 from varlide.training.loop import Report, Schedule, fit
-from varlide.training.objective import Objective, Outcome
+from varlide.training.objective import Objective, StepResult
 from varlide.training.stages.base import Photos
 from varlide.training.stages.labels import Labeller, Labels, true_labels
 
@@ -41,15 +41,15 @@ class StudentStage(Objective):
                 views = torch.where(dice.chance(0.5), views.flip(axis), views)
         return views / 255, scores[chosen]
 
-    def forward(self, batch: tuple[Tensor, Tensor]) -> Outcome:
+    def forward(self, batch: tuple[Tensor, Tensor]) -> StepResult:
         views, wanted = batch
         errors = functional.smooth_l1_loss(self.student(views), wanted, reduction="none", beta=0.3)
         visibility, blur = errors.mean(0)
-        return Outcome(visibility + blur, {"visibility": visibility, "blur": blur})
+        return StepResult(visibility + blur, {"visibility": visibility, "blur": blur})
 
 
 class TruthStage(StudentStage):
-    """A VLM's labels are too dear to teach the student to see, so the degradation model does that.
+    """A VLM's labels are too costly for pre-training, so that uses the degradation model's ground truth.
 
     Degrading a view costs ten times as much as learning from it, so a pool of them is made once.
     """

@@ -29,6 +29,6 @@ def toned_batch(chain: Chain, photos: Tensor) -> Toned:
     tone = chain.vicm(overview, chain.student(overview)[:, 0]).tone
     gain = torch.where(dice.chance(0.25), dice.log_uniform(0.6, 3), dice.log_uniform(0.9, 1.3))
     tone = tone.trimmed(gain).faded(dice.chance(0.88).float())
-    tone = tone._replace(coupling=dice.uniform() * chain.vicm.coupled)
+    tone = tone._replace(coupling=dice.uniform())
     observed, blurred, sharp = (apply_tone(picture, tone) for picture in degraded[:3])
     return Toned(observed, blurred, sharp, degraded.motion[..., 4::8, 4::8].contiguous())
