@@ -67,7 +67,7 @@ def test_a_margin_is_the_mean_gap_between_two_words_logits(tiny_llava):
     assessor, question = vlm.VlmAssessor(tiny_llava), vlm.VISIBILITY
     model, processor, gaps = assessor._model, assessor._processor, []
     high, low = processor.tokenizer.convert_tokens_to_ids([question.high, question.low])
-    for view in (VIEW, vlm.jumbled(VIEW)):
+    for view in (VIEW, vlm.shuffled_patches(VIEW)):
         text = f"<s><image> {question.asked} Answer: {question.answer_begins}"
         picture = Image.fromarray((255 * view).round().byte().permute(1, 2, 0).numpy())
         logits = model(**processor(text=text, images=picture, return_tensors="pt").to(model.dtype)).logits
@@ -85,10 +85,10 @@ def test_views_of_two_sizes_never_share_a_batch_in_another_family(tiny_llava):
 
 def test_jumbling_keeps_the_light_and_loses_the_layout():
     ramp = torch.linspace(0, 1, 512)[:, None].expand(3, 512, 512)
-    jumbled = vlm.jumbled(ramp)
-    assert jumbled.shape == (3, 256, 256)
-    assert (jumbled.std() / ramp.std()).item() == pytest.approx(1, abs=0.01)
-    assert jumbled[:, :128].mean().item() == pytest.approx(0.5, abs=0.05)
+    shuffled = vlm.shuffled_patches(ramp)
+    assert shuffled.shape == (3, 256, 256)
+    assert (shuffled.std() / ramp.std()).item() == pytest.approx(1, abs=0.01)
+    assert shuffled[:, :128].mean().item() == pytest.approx(0.5, abs=0.05)
 
 
 def test_threads_get_the_scores_of_a_batch(tiny_llava):
