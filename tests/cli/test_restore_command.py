@@ -203,7 +203,7 @@ def test_a_killed_write_leaves_nothing_under_the_final_name_and_is_cleaned_up():
         "with atomic_path('restored/a.png') as path: path.write_text('half'); os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
-    assert [name[:8] for name in files()] == [".partial"]
+    assert [path.name[:8] for path in Path("restored").iterdir()] == [".partial"]
     photos("a.png")
     assert restore("a.png") == 0
     assert files() == ["a.png"]
@@ -220,12 +220,12 @@ def test_a_killed_clip_is_not_taken_for_done_and_is_cleaned_up():
         "        if next(self.frames) == 50: print('midway', flush=True); time.sleep(60)\n"
         "Worker.restorer = Stalling(); run(['restore', 'clip.mp4'])"
     )
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1] / "kits")}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, env=environment) as process:
         assert process.stdout.readline() == b"midway\n"
         process.kill()
     assert process.returncode == -signal.SIGKILL
-    assert [name[:8] for name in files()] == [".partial"]
+    assert [path.name[:8] for path in Path("restored").iterdir()] == [".partial"]
     assert restore("clip.mp4") == 0
     assert files() == ["clip.mp4"]
     assert len(read_frames("restored/clip.mp4")) == 60

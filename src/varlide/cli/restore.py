@@ -87,7 +87,8 @@ def restore(
     settings = Settings(options, model, strip_metadata, max_megapixels)
     hide_bar = json and stdout.isatty()  # the lines would tear it
     where = _run(plan.jobs, ray, settings, report, hide_bar) if plan.jobs else None
-    remove_leftovers(Path(path) for job in plan.jobs for path in (job.target, job.comparison) if path)
+    for folder in {Path(job.target).parent for job in plan.jobs}:
+        remove_leftovers(folder)
 
     if summary.statuses != {"failed": 1} or plan.passed_over:  # a lone failure has had its line
         ending = f" on {where}, saved to {output}" if summary.statuses["restored"] else ""
