@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import pyvips
-from PIL import Image, JpegImagePlugin, PngImagePlugin
+from PIL import Image, PngImagePlugin
 from PIL.ExifTags import Base
 
 from varlide.errors import VarlideError
@@ -21,6 +21,7 @@ from varlide.media.colour import spaces
 from varlide.media.colour.primaries import ADOBE_RGB, BT709
 from varlide.media.picture import Metadata, Picture, check_size, grey_if_colourless
 from varlide.media.stills import containers, pillow_frames, tiff_tags
+from varlide.media.stills.jpeg_segments import COMMENT, Jpeg
 from varlide.media.stills.metadata import XMP_KEYWORD
 
 _EXTRAS = {
@@ -31,13 +32,14 @@ _TIFF_ALPHA = (1, 2)  # ExtraSamples: premultiplied or not. 0 is anything else, 
 
 
 def read_jpeg(path: Path, max_megapixels: float) -> list[Picture]:
-    image = _open("jpegload", path)
+    data = path.read_bytes()
+    jpeg = Jpeg.parse(data)
+    source = pyvips.Source.new_from_memory(jpeg.stream())
+    image = pyvips.Image.jpegload_source(source, access="sequential", fail_on="error")
     check_size([(image.width, image.height)], max_megapixels)
-    with path.open("rb") as file:
-        head = file.read(1 << 18)
-    notes = tuple(note for note, marks in _EXTRAS.items() if any(mark in head for mark in marks))
-    with JpegImagePlugin.JpegImageFile(path) as header:
-        comments = tuple(data for name, data in header.applist if name == "COM")
+    notes = jpeg.check()
+    notes += tuple(note for note, marks in _EXTRAS.items() if any(mark in data[: 1 << 18] for mark in marks))
+    comments = tuple(jpeg.find(COMMENT))
     picture = _with_metadata(replace(_decode(image), lossless=False, notes=notes), comments=comments)
     # A camera set to Adobe RGB embeds no profile, and says so only in EXIF.
     if _field(image, "exif-ifd4-InteroperabilityIndex", "").startswith("R03"):
