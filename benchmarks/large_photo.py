@@ -1,12 +1,15 @@
 """Show that a 12 MP photo with a long shake is deblurred, and that tiles leave no seams."""
 
+from unittest.mock import patch
+
 import numpy as np
 import torch
 from scenes import mosaic, spoil
 from skimage.metrics import peak_signal_noise_ratio as decibels
 
 from varlide import Options, Restorer
-from varlide.engine.render import Renderer
+from varlide.engine import grid
+from varlide.engine.render import render_whole
 from varlide.evaluation.metrics import psnr
 
 
@@ -26,8 +29,10 @@ def seams(restorer: Restorer) -> None:
     gradient = (40 + across / 14 + lamp).clip(0, 255).astype(np.uint8)[..., None].repeat(3, 2)
     for name, scene in (("gradient with a lamp", gradient), ("photos", mosaic(2048, 1024))):
         analysis = restorer.analyse(spoil(scene), Options())
-        renderers = (Renderer(restorer.chain, restorer.precision, analysis, side) for side in (512, 2048))
-        results = [renderer.render_whole(Options()) for renderer in renderers]
+        results = []
+        for side in (512, 2048):
+            with patch.object(grid, "TILE", side):
+                results.append(render_whole(restorer.chain, restorer.precision, analysis, Options()))
         step = (results[0] - results[1]).mean((0, 1, 2)).diff().abs().max() * 255
         print(f"{name}: tiled against untiled {psnr(*results).item():.1f} dB, largest step {step:.3f} levels")
 

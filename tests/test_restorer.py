@@ -176,7 +176,7 @@ state = lambda: (torch.get_num_threads(), torch.is_grad_enabled(), torch.get_rng
 before = state()
 varlide.restore(numpy.zeros((8, 8, 3), "uint8"))
 assert state() == before
-unwanted = "varlide.training", "varlide.engine.blending", "transformers"
+unwanted = "varlide.training", "transformers"
 assert not [name for name in sys.modules if name.startswith(unwanted)]
 """
     subprocess.run([sys.executable, "-c", script], check=True)

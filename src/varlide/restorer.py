@@ -10,8 +10,9 @@ import numpy as np
 import torch
 
 from varlide.engine.analysis import Analysis, Assessor, analyse
+from varlide.engine.grid import Layers, tiles_over
 from varlide.engine.images import AnyImage, change_image, check_range, checked, is_rgb_batch
-from varlide.engine.render import Layers, Renderer
+from varlide.engine.render import render_tiles, render_whole
 from varlide.engine.source import Source, store
 from varlide.engine.view import view_of
 from varlide.errors import VarlideError
@@ -23,7 +24,7 @@ from varlide.ops.tiling import Box
 from varlide.options import UNCHANGED, Backbone, Exposure, ModelChoice, Options, check_strengths
 
 BATCH_PIXELS = 12_000_000
-"""The most that go through a GPU at once."""
+"""The most pixels that go through a GPU at once."""
 
 
 def pick_device(name: str | torch.device | None) -> torch.device:
@@ -37,7 +38,7 @@ def pick_device(name: str | torch.device | None) -> torch.device:
 
 
 @contextmanager
-def _on_its_own_terms() -> Iterator[None]:
+def _inference() -> Iterator[None]:
     """No gradients, and no autocast of the caller's: curves and Fourier transforms need float32."""
     with torch.no_grad(), torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
         yield
@@ -83,19 +84,12 @@ class Restorer:
         The result has the same kind, size and dtype. Floating-point pixels run from 0 to 1.
         """
         options = Options(exposure, denoise, deblur)
-        batched = self.device.type == "cuda" and self.chain.backbone_name == "compact"
+        batched = self.device.type == "cuda" and self.chain.backbone.spec.batches
         if batched and isinstance(image, torch.Tensor) and is_rgb_batch(image):
             return self._restore_batch(image, options)
         return change_image(image, lambda pixels: self.render(pixels, self.analyse(pixels, options), options))
 
-    def _renderer(self, analysis: Analysis) -> Renderer:
-        if self.chain.backbone_name == "compact":
-            return Renderer(self.chain, self.precision, analysis)
-        from varlide.engine.blending import BlendingRenderer
-
-        return BlendingRenderer(self.chain, self.precision, analysis)
-
-    @_on_its_own_terms()
+    @_inference()
     def _restore_batch(self, pictures: torch.Tensor, options: Options) -> torch.Tensor:
         """Many pictures in each pass: one alone leaves a GPU waiting for its kernels to be launched."""
         check_range(*(bound.item() for bound in pictures.aminmax()))
@@ -104,16 +98,16 @@ class Restorer:
         results = []
         for part in pictures.split(max(1, BATCH_PIXELS // max(pictures[0, 0].numel(), VIEW**2))):
             source = Source.of_tensor(part.to(self.device, torch.float32).clamp(0, 1))
-            analysis = analyse(self.chain, self.assessor, self.precision, source, options.exposure)
-            results.append(self._renderer(analysis).render_whole(options).to(pictures))
+            analysis = analyse(self.chain, self.assessor, source, options)
+            results.append(render_whole(self.chain, self.precision, analysis, options).to(pictures))
         return torch.cat(results)
 
-    @_on_its_own_terms()
+    @_inference()
     def assess(self, pixels: np.ndarray) -> Scores:
         view = view_of(Source.of_pixels(checked(pixels), self.device))
         return Scores(*self.assessor(view.pixels)[0].tolist())
 
-    @_on_its_own_terms()
+    @_inference()
     def analyse(
         self, pixels: np.ndarray, options: Options, previous: Analysis | None = None, inertia: float = 0.0
     ) -> Analysis:
@@ -122,9 +116,9 @@ class Restorer:
         For video, scores and curves keep the share `inertia` of the `previous` frame's.
         """
         source = Source.of_pixels(checked(pixels), self.device)
-        return analyse(self.chain, self.assessor, self.precision, source, options.exposure, previous, inertia)
+        return analyse(self.chain, self.assessor, source, options, previous, inertia)
 
-    @_on_its_own_terms()
+    @_inference()
     def render(
         self,
         pixels: np.ndarray,
@@ -139,7 +133,7 @@ class Restorer:
         `kept` collects the network's work on each tile of this analysis, at 36 bytes a pixel, so that
         another region or other strengths need not repeat it.
         """
-        check_strengths(options, self.chain.backbone_name)
+        check_strengths(options, self.chain.backbone.spec.name)
         whole, pixels = analysis.toned.whole, checked(pixels)
         if pixels.shape[:2] != (whole.height, whole.width):
             raise ValueError(f"the analysis is of {whole.width}×{whole.height} pixels, not of {pixels.shape}")
@@ -149,15 +143,13 @@ class Restorer:
         result = pixels[box.slices].copy()
         if options == UNCHANGED:
             return result
-        renderer = self._renderer(analysis)
-        grid = renderer.tiles_over(box, whole)
-        for done, tile in enumerate(grid, 1):
+        tiles = tiles_over(box, whole)
+        results = render_tiles(self.chain, self.precision, analysis, options, tiles, kept)
+        for done, (tile, restored) in enumerate(results, 1):
             part = tile & box
-            store(
-                part.within(tile).cut(renderer.render(tile, options, kept)), result[part.within(box).slices]
-            )
+            store(part.within(tile).cut(restored), result[part.within(box).slices])
             if progress:
-                progress(done, len(grid))
+                progress(done, len(tiles))
         return result
 
 

@@ -20,8 +20,8 @@ assert "torch" not in sys.modules
 
 
 def test_onnxruntime_alone_gives_the_librarys_pixels(tmp_path, monkeypatch):
-    monkeypatch.setattr("varlide.engine.analysis.SMALLEST_LEVEL", 64)
-    monkeypatch.setattr("varlide.engine.analysis.LONG_MOTION", 4.0)
+    monkeypatch.setattr("varlide.engine.pyramid.MIN_LEVEL_SIDE", 64)
+    monkeypatch.setattr("varlide.engine.pyramid.LONG_MOTION", 4.0)
     model, given, wanted = (str(tmp_path / name) for name in ("model.onnx", "in.npy", "out.npy"))
     assert run(["export", model, "--size", "201x139"]) == 0
     assert run(["export", model]) == 1
@@ -35,10 +35,13 @@ def test_onnxruntime_alone_gives_the_librarys_pixels(tmp_path, monkeypatch):
     assert subprocess.run(script, env=quiet, capture_output=True, text=True).stderr == ""
     restorer = varlide.Restorer.load(device="cpu")
     restorer.precision = type(restorer.precision)()
+    depths, options = [], varlide.Options()
     for picture, exported in zip(pictures, np.load(wanted), strict=True):
-        assert decibels(255 * restorer(picture), 255 * exported.transpose(1, 2, 0)) > 45
-    says = [restorer.analyse(picture, varlide.Options()).levels()[1:] for picture in pictures]
-    assert [any(level.say.any() for level in levels) for levels in says] == [False, False, True]
+        analysis = restorer.analyse(picture, options)
+        result = restorer.render(picture, analysis, options)
+        assert decibels(255 * result, 255 * exported.transpose(1, 2, 0)) > 45
+        depths.append(len(analysis.levels))
+    assert depths == [1, 1, 2]
     assert os.fsencode(varlide.__path__[0]) not in (tmp_path / "model.onnx").read_bytes()
 
 

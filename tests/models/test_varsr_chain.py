@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 from varsr_kit import TINY, tiny_varsr, write_checkpoints
 
 from varlide.cli.main import run
-from varlide.engine.render import TILE
+from varlide.engine.grid import TILE
 from varlide.engine.source import Source
 from varlide.errors import VarlideError
 from varlide.models.varsr import checkpoint

@@ -1,4 +1,4 @@
-"""The square in which a whole picture is judged, without the parts that are not of the scene."""
+"""The square view on which a whole picture is assessed, without black bars or transparent parts."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from varlide.ops.tiling import Box, by_tiles, halve
 
 PIECE = 1280
 """The side of the pieces in which whole-picture work is done."""
-LIGHTEST_BAR = 17 / 255
+MAX_BAR_LEVEL = 17 / 255
 """Video's black is 16."""
 THINNEST_BAR, THICKEST_BAR = VIEW // 100, VIEW * 45 // 100
 
@@ -21,7 +21,7 @@ THINNEST_BAR, THICKEST_BAR = VIEW // 100, VIEW * 45 // 100
 class View(NamedTuple):
     pixels: Tensor
     stretched: Tensor
-    """N×1×1×1: whether a part was left out, so that the view no longer lies over the picture."""
+    """N×1×1×1: whether a part was left out, so that the view is not aligned with the picture."""
 
 
 def halved(source: Source) -> Tensor:
@@ -32,7 +32,7 @@ def halved(source: Source) -> Tensor:
 
 
 def _without_holes(view: Tensor, alpha: np.ndarray) -> Tensor:
-    """The view's visible pixels alone, each over an equal share of it."""
+    """The view's visible pixels, stretched to fill it."""
     middles = (np.arange(VIEW) + 0.5) / VIEW
     visible = alpha[np.ix_(*((middles * length).astype(int) for length in alpha.shape))] > 0
     if not visible.any():
@@ -42,9 +42,9 @@ def _without_holes(view: Tensor, alpha: np.ndarray) -> Tensor:
     return view[:, :, rows[:, None], columns]
 
 
-def _bar(busy: Tensor) -> Tensor:
-    """N×1: how many of N×VIEW lines are blank at both ends. A black sky has no twin below it."""
-    blank = ((busy + busy.flip(1)).cumsum(1) == 0).sum(1, keepdim=True)
+def _bar(content: Tensor) -> Tensor:
+    """N×1: how many of N×VIEW lines are blank at both ends. Bars come in pairs; a black sky does not."""
+    blank = ((content + content.flip(1)).cumsum(1) == 0).sum(1, keepdim=True)
     return torch.where((blank >= THINNEST_BAR) & (blank <= THICKEST_BAR), blank + 2, 0)
 
 
@@ -53,8 +53,8 @@ def _without_bars(view: Tensor) -> View:
     corner = view[..., :1, :1]
     # In a very dark picture, one level is detail.
     tolerance = (view.mean((1, 2, 3), keepdim=True) / 20).clamp(max=1.5 / 255)
-    busy = ((view - corner).abs() > tolerance).float().amax(1) + (corner.amax(1) > LIGHTEST_BAR)
-    above, beside = _bar(busy.amax(2)), _bar(busy.amax(1))
+    content = ((view - corner).abs() > tolerance).float().amax(1) + (corner.amax(1) > MAX_BAR_LEVEL)
+    above, beside = _bar(content.amax(2)), _bar(content.amax(1))
     lines = torch.arange(VIEW, device=view.device)
     rows, columns = (bar + lines * (VIEW - 2 * bar) // VIEW for bar in (above, beside))
     view = view.gather(2, rows[:, None, :, None].expand_as(view))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from varlide.engine.analysis import analyse
-from varlide.engine.render import Renderer
+from varlide.engine.render import render_whole
 from varlide.engine.source import Source
 from varlide.errors import import_extra
 from varlide.media.atomic import atomic_path
@@ -21,9 +21,10 @@ class WholeChain(nn.Module):
         self.chain, self.options = chain, options
 
     def forward(self, picture: Tensor) -> Tensor:
-        source, precision = Source.of_tensor(picture.clamp(0, 1)), Precision()
-        analysis = analyse(self.chain, self.chain.student, precision, source, self.options.exposure)
-        return Renderer(self.chain, precision, analysis).render_whole(self.options)
+        analysis = analyse(
+            self.chain, self.chain.student, Source.of_tensor(picture.clamp(0, 1)), self.options
+        )
+        return render_whole(self.chain, Precision(), analysis, self.options)
 
 
 def export_onnx(chain: Chain, path: Path, width: int, height: int, options: Options) -> None:

@@ -12,7 +12,6 @@ from varlide.models.precision import Precision
 from varlide.models.vgpm import Vgpm
 from varlide.models.vicm import Vicm
 from varlide.ops.tiling import halve
-from varlide.options import Backbone
 
 
 @dataclass(frozen=True)
@@ -27,29 +26,28 @@ class Chain(nn.Module):
     def __init__(self, config: ChainConfig) -> None:
         super().__init__()
         self.config = config
-        self.backbone_name: Backbone = "compact"
         self.student = Student()
         self.vicm = Vicm(config.vicm_width, config.statistics_width)
         self.blur = BlurEstimator(config.backbone.blur_width)
         self.backbone = Compact(config.backbone)
         self.vgpm = Vgpm(config.vgpm_width)
 
-    def use_varsr(self, varsr: nn.Module) -> None:
-        """Put VARSR between the same VICM and VGPM. It needs no blur estimate."""
-        self.backbone_name = "varsr"
-        self.register_module("backbone", varsr)
-        del self.blur
+    def use_backbone(self, backbone: nn.Module) -> None:
+        """Put another backbone between the same VICM and VGPM."""
+        self.register_module("backbone", backbone)
+        if not self.backbone.spec.reads_blur_field:
+            del self.blur
 
     def sharpen(self, toned: Tensor, precision: Precision) -> Tensor:
         """Either backbone's result for whole crops. No gradient passes through the blur estimate."""
         with torch.no_grad():
-            blur = self.blur(halve(toned), precision)[0] if self.backbone_name == "compact" else None
+            blur = self.blur(halve(toned), precision)[0] if self.backbone.spec.reads_blur_field else None
         with precision.fast():
             return self.backbone(toned, blur).sharp
 
     def external_tensors(self) -> dict[str, Tensor]:
-        """VARSR's own tensors, which training leaves alone and no weights file holds. λ is not one."""
-        if self.backbone_name == "compact":
+        """The frozen tensors of a published backbone, which no weights file holds: all but λ."""
+        if not self.backbone.spec.external_weights:
             return {}
         tensors = self.backbone.state_dict(prefix="backbone.", keep_vars=True)
         return {name: tensor for name, tensor in tensors.items() if not name.endswith(".mix_logit")}

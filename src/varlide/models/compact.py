@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from varlide.models.backbones import COMPACT
 from varlide.models.blur import BlurField
 from varlide.models.layers import conv, near_zero_init, stack
 from varlide.models.quantiser import QuantiserConfig
@@ -44,6 +45,8 @@ class Restored(NamedTuple):
 
 
 class Compact(nn.Module):
+    spec = COMPACT
+
     def __init__(self, config: CompactConfig) -> None:
         super().__init__()
         widths, width, channels = config.widths, config.transformer.width, config.quantiser.channels

@@ -9,6 +9,7 @@ from varlide.ops.colour import luma
 from varlide.ops.curves import STEPS, step_gates
 from varlide.ops.fourier import irfft2, rfft2
 from varlide.ops.phase import phase_change, turn
+from varlide.ops.tracing import known_true
 
 SPECTRUM_SIDE = 64
 # A constant F of 0.05 already ruins a picture, and an untrained sigmoid would give 0.5.
@@ -35,8 +36,8 @@ class Vgpm(nn.Module):
         score = 4 * blur[:, None] - 2
         _, maps = self.estimator(view, score)
         maps, count = (maps + INITIAL_LOGIT).sigmoid(), STEPS * self.theta(score)[:, 0].sigmoid()
-        may_skip = not maps.requires_grad and not torch.compiler.is_compiling() and maps.is_cpu
-        if may_skip and (maps.amax((2, 3)) * step_gates(count)).max() < NEGLIGIBLE_STEP:
+        may_skip = not maps.requires_grad and maps.is_cpu
+        if may_skip and known_true((maps.amax((2, 3)) * step_gates(count)).max() < NEGLIGIBLE_STEP):
             return picture, torch.zeros_like(phase)
         maps = functional.interpolate(maps, phase.shape[2:], mode="bilinear")
         change = phase_change(phase, maps[:, :, None], count)

@@ -47,7 +47,7 @@ def save_chain(chain: Chain, path: Path) -> None:
         raise VarlideError(f"{path}: not written, because the weights are not finite")
     header = {
         "varlide_format": str(FORMAT),
-        "backbone": chain.backbone_name,
+        "backbone": chain.backbone.spec.name,
         "config": json.dumps(dataclasses.asdict(chain.config)),
     }
     with atomic_path(path) as partial:
@@ -91,7 +91,7 @@ def load_chain(
         if made_for == "compact":
             chain.load_state_dict(tensors)
         if varsr is not None:
-            chain.use_varsr(varsr)
+            chain.use_backbone(varsr)
         if made_for == "varsr":
             chain.load_state_dict(tensors | chain.external_tensors())
     except (KeyError, TypeError, ValueError, RuntimeError) as error:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
+from varlide.models.backbones import VARSR
 from varlide.models.blur import BlurField
 from varlide.models.layers import conv
 from varlide.models.quantiser import Quantiser
@@ -65,6 +66,8 @@ def match_colour(picture: Tensor, model: Tensor) -> Tensor:
 
 
 class Varsr(nn.Module):
+    spec = VARSR
+
     def __init__(self, config: VarsrConfig) -> None:
         super().__init__()
         width, channels = config.transformer.width, config.quantiser.channels

@@ -27,8 +27,6 @@ MAX_HELD_OUT = 16
 PAPER_EPOCHS = 200
 PAPER_HALVINGS = (100, 150, 180, 190)
 CHECKED_SIDE = 384
-VARSR_SIDE = 512
-"""It pads a smaller crop to this size."""
 
 
 class Drift(NamedTuple):
@@ -111,8 +109,7 @@ def adapt_to(
     start = copy.copy(restorer)
     shared = {id(tensor): tensor for tensor in restorer.chain.external_tensors().values()}
     start.chain = copy.deepcopy(restorer.chain, shared)
-    if restorer.chain.backbone_name == "varsr":
-        settings = dataclasses.replace(settings, side=settings.side or VARSR_SIDE)
+    settings = dataclasses.replace(settings, side=settings.side or restorer.chain.backbone.spec.crop_side)
     checked = photos[:: max(4, math.ceil(len(photos) / MAX_HELD_OUT))]
     learned = [path for path in photos if path not in checked]
 
