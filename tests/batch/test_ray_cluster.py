@@ -13,6 +13,7 @@ import pytest
 from files_kit import Inverter, save, scene
 
 from varlide.batch.cluster import worker_pool
+from varlide.batch.record import RECORD
 from varlide.batch.worker import Worker
 from varlide.cli.main import run
 
@@ -33,11 +34,14 @@ def test_two_nodes_match_a_local_run_through_killed_workers(tmp_path, monkeypatc
     monkeypatch.setattr(Worker, "restorer", Inverter())
     assert run(["restore", "in", "-o", "local"]) == 0
     save(Path("in/poison.png"))
+    save(Path("other/00.png"), scene() // 99)  # an earlier memory card has taken this name
+    assert run(["restore", "other", "-o", "out"]) == 0
+    earlier = Path("out/00.png").read_bytes()
     Path("in/empty.jpg").touch()
 
     with tempfile.TemporaryDirectory() as short:  # Ray's sockets need a short path
         environment = {
-            "PYTHONPATH": str(Path(__file__).parents[1] / "kits"),
+            "PYTHONPATH": os.pathsep.join(sys.path),
             "SCENARIO": str(tmp_path),
             "RAY_TMPDIR": short,
         }
@@ -55,9 +59,12 @@ def test_two_nodes_match_a_local_run_through_killed_workers(tmp_path, monkeypatc
     )
     assert Path("died").exists()
     written, expected = (
-        {path.name: path.read_bytes() for path in Path(name).iterdir()} for name in ("out", "local")
+        {path.name: path.read_bytes() for path in Path(name).iterdir() if not path.name.startswith(RECORD)}
+        for name in ("out", "local")
     )
-    assert written == expected  # and so no partial file either
+    assert written == expected | {"00.png": earlier, "00-2.png": expected["00.png"]}  # and no partial file
+    for lines in (first["lines"], second["lines"]):
+        assert [line["output"] for line in lines if line["input"] == "in/00.png"] == ["out/00-2.png"]
 
     loads = [line.split() for line in Path("loads.txt").read_text().splitlines()]
     assert len({node for node, _ in loads}) == 2

@@ -14,6 +14,7 @@ from files_kit import Inverter, camera_exif, distance, save, scene
 from made_clips import read_frames, texture, write_clip
 from PIL import Image
 
+from varlide.batch.record import RECORD
 from varlide.batch.worker import Worker
 from varlide.cli.main import run
 from varlide.errors import VarlideError
@@ -36,7 +37,8 @@ def photos(*names):
 
 
 def files(folder="restored"):
-    return sorted(path.relative_to(folder).as_posix() for path in Path(folder).rglob("*") if path.is_file())
+    found = (path for path in Path(folder).rglob("*") if path.is_file() and not path.name.startswith(RECORD))
+    return sorted(path.relative_to(folder).as_posix() for path in found)
 
 
 def test_one_file_to_one_file_with_a_comparison():
@@ -76,23 +78,18 @@ def test_names_that_are_not_utf8_or_are_very_long():
     assert files() == names
 
 
-def test_a_second_run_skips_and_overwrite_redoes(capsys):
-    photos("in/a.png")
-    assert restore("in", "-o", "in/done") == 0
-    save(Path("in/done/a.png"), scene() // 2)  # the user's own edit
-    assert restore("in", "-o", "in/done") == restore("in", "-o", "in/done", "--compare") == 0
-    assert "1 file skipped" in capsys.readouterr().err
-    assert np.array_equal(read_picture("in/done/a.png").pixels, scene() // 2)
-    assert restore("in", "-o", "in/done", "--overwrite") == 0
-    assert np.array_equal(read_picture("in/done/a.png").pixels, 255 - scene())
-    assert files("in") == ["a.png", "done/a.png", "done/a.png.compare.jpg"]
+def test_a_trailing_slash_makes_a_folder_of_any_name():
+    photos("a.jpg")
+    assert restore("a.jpg", "-o", "dir.jpg/") == 0
+    assert files("dir.jpg") == ["a.jpg"]
 
 
-def test_no_comparison_is_made_with_another_pictures_output(capsys):
-    for name, rows in (("a.png", 20), ("out.png", 10)):
-        Image.fromarray(scene()[:rows]).save(name)
-    assert restore("a.png", "-o", "out.png", "--compare") == 1
-    assert "out.png was made from another picture" in capsys.readouterr().err
+def test_wildcards_that_the_shell_left_are_expanded(capsys):
+    photos("trip [1]/a.jpg", "trip [1]/b.jpg", "trip [1]/c.png", "what?.png", "whats.png")
+    assert restore("trip [1]/*.jpg", "what?.png") == 0
+    assert files() == ["a.jpg", "b.jpg", "what?.png"]
+    assert restore("*.tif") == 1
+    assert "*.tif: No such file" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

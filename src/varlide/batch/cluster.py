@@ -57,7 +57,8 @@ def run_on_ray(
             batches = [numbered[start : start + size] for start in range(0, len(numbered), size)]
             for number, outcome in _map(batches, (worker, folder, attempts), count, resources):
                 if job := pending.pop(number, None):
-                    report(replace(outcome, input=job.source, output=outcome.output and job.target))
+                    output = outcome.output and job.output(Path(outcome.output).name)
+                    report(replace(outcome, input=job.source, output=output))
                     progress(len(jobs) - len(pending))
     for job in pending.values():
         report(Outcome(job.source, None, "failed", f"{job.source}: its worker died on every attempt"))
@@ -141,6 +142,4 @@ def _absolute(job: Job) -> Job:
     """Workers run in folders of their own."""
     here = Path.cwd()
     source, target = (os.fspath(here / path) for path in (job.source, job.target))
-    return replace(
-        job, source=source, target=target, comparison=job.comparison and str(here / job.comparison)
-    )
+    return replace(job, source=source, target=target)

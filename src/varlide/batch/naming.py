@@ -4,6 +4,7 @@ import itertools
 import os
 import unicodedata
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from varlide.media import formats
@@ -15,9 +16,9 @@ def labels(inputs: list[Path]) -> list[Path]:
     depths = [1] * len(inputs)
     while True:
         names = [Path(*path[-depth:]) for path, depth in zip(parts, depths, strict=True)]
-        counts = Counter(_key(str(name)) for name in names)
+        counts = Counter(folded(str(name)) for name in names)
         deeper = [
-            min(depth + (counts[_key(str(name))] > 1), len(path))
+            min(depth + (counts[folded(str(name))] > 1), len(path))
             for path, name, depth in zip(parts, names, depths, strict=True)
         ]
         if deeper == depths:
@@ -29,25 +30,27 @@ def output_names(names: list[str], format_suffix: str | None, compare: bool) -> 
     """A distinct output name for each input name.
 
     Files that differ only by suffix and would share a name all keep their old suffix in it: under
-    --format png, a.png and a.JPG become a.png.png and a.JPG.png. Neither gets a.png, which an earlier run
-    may have written for the other.
+    --format png, a.png and a.JPG become a.png.png and a.JPG.png.
     """
     suffixes = [_suffix(Path(name), format_suffix) for name in names]
     stems = [os.path.splitext(name)[0] for name in names]  # noqa: PTH122 (strings keep 100,000 files quick)
-    wanted = [_key(stem + suffix) for stem, suffix in zip(stems, suffixes, strict=True)]
-    rivals = Counter(dict(zip(map(_key, names), wanted, strict=True)).values())
+    wanted = [folded(stem + suffix) for stem, suffix in zip(stems, suffixes, strict=True)]
+    rivals = Counter(dict(zip(map(folded, names), wanted, strict=True)).values())
     outputs, taken = [""] * len(names), set[str]()
     for index in sorted(range(len(names)), key=lambda index: not names[index].endswith(suffixes[index])):
         suffix, stem = suffixes[index], (names if rivals[wanted[index]] > 1 else stems)[index]
-        numbered = (f"{stem}-{number}" for number in itertools.count(2))
-        for candidate in itertools.chain([stem], numbered):
+        for candidate in itertools.chain([stem], numbered(stem)):
             output = candidate + suffix
-            keys = {_key(output), _key(comparison_name(output))} if compare else {_key(output)}
+            keys = {folded(output), folded(comparison_name(output))} if compare else {folded(output)}
             if taken.isdisjoint(keys):
                 taken |= keys
                 outputs[index] = output
                 break
     return outputs
+
+
+def numbered(stem: str) -> Iterator[str]:
+    return (f"{stem}-{number}" for number in itertools.count(2))
 
 
 def comparison_name(output: str) -> str:
@@ -61,5 +64,6 @@ def _suffix(path: Path, format_suffix: str | None) -> str:
     return formats.output_suffix(path)
 
 
-def _key(name: str) -> str:
+def folded(name: str) -> str:
+    """The same for names that some file systems take for one."""
     return unicodedata.normalize("NFC", name).casefold()

@@ -5,6 +5,10 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
+from varlide.errors import VarlideError
+
+NUMBERED = "written under a numbered name, as another input's result has its own"
+
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
@@ -19,6 +23,16 @@ class Outcome:
     visibility: float | None = None
     blur: float | None = None
 
+    @classmethod
+    def failure(cls, source: str, error: Exception) -> "Outcome":
+        """An error as one line that starts with the input's name."""
+        if isinstance(error, OSError) and error.strerror:
+            cause = f"{error.filename or source}: {error.strerror}"
+        else:
+            cause = str(error) if isinstance(error, VarlideError) else f"{type(error).__name__}: {error}"
+        prefix = f"{source}: "
+        return cls(source, None, "failed", prefix + " ".join(cause.removeprefix(prefix).splitlines()))
+
     def to_json(self) -> str:
         return json.dumps(asdict(self))
 
@@ -27,7 +41,8 @@ class Outcome:
 class Summary:
     """Counts only, so that a run of any length takes no memory here."""
 
-    passed_over: int = 0
+    not_media: int = 0
+    earlier_results: int = 0
     statuses: Counter[str] = field(default_factory=Counter)
     notes: Counter[str] = field(default_factory=Counter)
 
@@ -37,10 +52,12 @@ class Summary:
 
     def lines(self, seconds: float) -> list[str]:
         remarks = [f"{_files(count)}: {note}" for note, count in self.notes.items()]
-        if self.passed_over:
-            remarks.append(f"{_files(self.passed_over)} passed over: not a picture or video by name")
+        if self.not_media:
+            remarks.append(f"{_files(self.not_media)} passed over: not a picture or video by name")
+        if self.earlier_results:
+            remarks.append(f"{_files(self.earlier_results)} passed over: written by an earlier run")
         if skipped := self.statuses["skipped"]:
-            remarks.append(f"{_files(skipped)} skipped, as the output exists: --overwrite replaces it")
+            remarks.append(f"{_files(skipped)} skipped: restored before, with these options and weights")
         counts = ", ".join(
             f"{self.statuses[status]} {status}" for status in ("restored", "skipped", "failed")
         )

@@ -4,15 +4,19 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from varlide.batch.outcome import Outcome
-from varlide.batch.plan import Job, Settings
+from varlide.batch.outcome import NUMBERED, Outcome
+from varlide.batch.placement import publish
+from varlide.batch.plan import Job
+from varlide.batch.record import File, Record
+from varlide.batch.settings import Settings
 from varlide.engine.pages import restore_pages
 from varlide.errors import VarlideError
 from varlide.media import formats
+from varlide.media.atomic import scratch_folder
 from varlide.media.pictures import Picture, check_writable, read_pages, write_pages, write_picture
 from varlide.media.stills.comparison import side_by_side
 
@@ -25,12 +29,15 @@ class Work:
     """A job on its way through the steps."""
 
     job: Job
+    source: File = field(init=False)
     pages: list[Picture] = field(default_factory=list)
     original: Picture | None = None
     scores: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     seconds: float = 0.0
-    error: str | None = None
+    name: str = ""
+    """The result's, once it is in its folder."""
+    failure: Outcome | None = None
 
 
 class Worker:
@@ -47,25 +54,28 @@ class Worker:
         self.device = str(restorer.device)
         return restorer
 
+    @cached_property
+    def _record_in(self) -> Callable[[Path], Record]:
+        return lru_cache(64)(Record)
+
     def read(self, job: Job) -> Work:
         work = Work(job)
-        if not formats.is_video(Path(job.source)):
-            read = partial(read_pages, max_megapixels=self.settings.max_megapixels)
-            with _step(work):
-                work.pages = read(Path(job.source))
-                work.original = work.pages[0] if job.comparison else None
-                if job.comparison_only:
-                    made = read(Path(job.target))
-                    if made[0].pixels.shape[:2] != work.pages[0].pixels.shape[:2]:
-                        raise VarlideError(f"{job.source}: {job.target} was made from another picture")
-                    work.pages = made
+        source, target = Path(job.source), Path(job.target)
+        read = partial(read_pages, max_megapixels=self.settings.max_megapixels)
+        with _step(work):
+            work.source = File(source)
+            if not formats.is_video(source):
+                work.pages = read(source)
+                work.original = work.pages[0] if job.request.compare else None
+                if job.finished:
+                    work.pages = read(target.with_name(job.finished))
                 else:
-                    check_writable(work.pages, Path(job.target), strip_metadata=self.settings.strip_metadata)
+                    check_writable(work.pages, target, strip_metadata=self.settings.strip_metadata)
         return work
 
     def restore(self, work: Work, progress: Callable[[float], None] = lambda share: None) -> Work:
         """Run the model. One that fails to load ends the run; any other failure is this file's."""
-        if work.error or work.job.comparison_only:
+        if work.failure or work.job.finished:
             return work
         restorer = self.restorer
         with _step(work):
@@ -73,32 +83,55 @@ class Worker:
                 scores = restore_pages(restorer, work.pages, self.settings.options, progress)
                 work.scores = {name: round(score, 3) for name, score in scores._asdict().items()}
             else:
-                self._restore_clip(restorer, work, progress)
+                with self._saving(work) as (result, _):
+                    work.notes += self._restore_clip(restorer, Path(work.job.source), result, progress)
         return work
 
     def write(self, work: Work) -> Outcome:
-        job = work.job
-        if not work.error and work.pages:
-            with _step(work):
-                if not job.comparison_only:
-                    write_pages(work.pages, Path(job.target), strip_metadata=self.settings.strip_metadata)
-                if job.comparison and work.original:
-                    write_picture(side_by_side(work.original, work.pages[0]), Path(job.comparison))
-        notes = tuple(dict.fromkeys(work.notes + [note for page in work.pages for note in page.notes]))
+        job, strip = work.job, self.settings.strip_metadata
+        if not work.failure and work.pages:
+            with _step(work), self._saving(work) as (result, comparison):
+                if not job.finished:
+                    write_pages(work.pages, result, strip_metadata=strip)
+                    work.notes += [note for page in work.pages for note in page.notes]
+                if work.original:
+                    write_picture(
+                        side_by_side(work.original, work.pages[0]), comparison, strip_metadata=strip
+                    )
         work.pages, work.original = [], None  # whoever still holds the work holds no pixels
-        if work.error:
-            return Outcome(job.source, None, "failed", work.error)
-        if job.comparison_only:
-            return Outcome(job.source, job.target, "skipped", notes=("before/after picture added",))
-        return Outcome(job.source, job.target, "restored", None, notes, round(work.seconds, 3), **work.scores)
+        if work.failure:
+            return work.failure
+        output = job.output(work.name)
+        if job.finished:
+            return Outcome(job.source, output, "skipped", notes=("before/after picture added",))
+        notes = tuple(dict.fromkeys(work.notes + [NUMBERED] * (work.name != Path(job.target).name)))
+        return Outcome(job.source, output, "restored", None, notes, round(work.seconds, 3), **work.scores)
 
-    def _restore_clip(self, restorer: "Restorer", work: Work, progress: Callable[[float], None]) -> None:
+    @contextmanager
+    def _saving(self, work: Work) -> Iterator[tuple[Path, Path]]:
+        """Hidden paths for the result and its before/after picture. What the block writes is published."""
+        job, target = work.job, Path(work.job.target)
+        with scratch_folder(target.parent) as scratch:
+            result, comparison = scratch / f".result{target.suffix}", scratch / formats.COMPARISON
+            try:
+                yield result, comparison
+            except VarlideError as error:  # the user knows the file by its final name
+                message = str(error).replace(str(result), job.target).replace(result.name, target.name)
+                raise VarlideError(message) from error
+            written = None if job.finished else result, comparison if job.request.compare else None
+            work.name = publish(
+                self._record_in(target.parent), target.name, work.source, job.request, *written
+            )
+
+    def _restore_clip(
+        self, restorer: "Restorer", source: Path, target: Path, progress: Callable[[float], None]
+    ) -> list[str]:
         from varlide.clips import restore_clip
 
-        work.notes = restore_clip(
+        return restore_clip(
             restorer,
-            Path(work.job.source),
-            Path(work.job.target),
+            source,
+            target,
             self.settings.options,
             strip_metadata=self.settings.strip_metadata,
             progress=lambda done, total: progress(min(done / total, 1) if total else 0),
@@ -112,7 +145,5 @@ def _step(work: Work) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        cause = str(error) if isinstance(error, VarlideError) else f"{type(error).__name__}: {error}"
-        prefix = f"{work.job.source}: "
-        work.error = prefix + " ".join(cause.removeprefix(prefix).splitlines())
+        work.failure = Outcome.failure(work.job.source, error)
     work.seconds += time.perf_counter() - start

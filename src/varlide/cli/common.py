@@ -1,7 +1,10 @@
 """What the commands share: flattened option groups, and the console and progress bar on stderr."""
 
+import glob
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Group, Parameter
@@ -28,6 +31,16 @@ console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_
 
 class WrongCall(VarlideError):
     """Arguments that make no sense together. The exit status is 2."""
+
+
+def expand_wildcards(paths: list[Path]) -> list[Path]:
+    """Expand * and ?, which Windows' shells leave to the program. A file that has such a name is itself."""
+
+    def matches(path: Path) -> list[str]:
+        pattern = str(path).replace("[", "[[]")  # brackets are common in names
+        return [] if os.path.lexists(path) else sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207
+
+    return [Path(match) for path in paths for match in matches(path) or [str(path)]]
 
 
 def progress_bar(*, hidden: bool = False) -> "Progress":

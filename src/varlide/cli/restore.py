@@ -1,5 +1,6 @@
 """`varlide restore`: pictures, clips and folders in, restored copies out."""
 
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -8,8 +9,10 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from varlide.batch.outcome import Outcome, Summary
-from varlide.batch.plan import Job, Settings, make_plan, names_a_file
+from varlide.batch.outcome import NUMBERED, Outcome, Summary
+from varlide.batch.placement import Request
+from varlide.batch.plan import Job, make_plan
+from varlide.batch.settings import Settings
 from varlide.cli.common import (
     DEFAULT_MODEL,
     DEFAULT_OPTIONS,
@@ -18,6 +21,7 @@ from varlide.cli.common import (
     Switch,
     WrongCall,
     console,
+    expand_wildcards,
     progress_bar,
 )
 from varlide.errors import VarlideError
@@ -32,7 +36,7 @@ def restore(
     inputs: list[Path],
     /,
     *,
-    output: Annotated[Path, Parameter(alias="-o")] = formats.USUAL_OUTPUT,
+    output: Annotated[str, Parameter(alias="-o")] = str(formats.USUAL_OUTPUT),
     format: str | None = None,
     overwrite: Switch = False,
     strip_metadata: Switch = False,
@@ -54,9 +58,9 @@ def restore(
     format
         The format to write, as a suffix such as png or tif. By default the input's own.
     overwrite
-        Redo files whose output exists. An input is never overwritten.
+        Redo finished files, and replace those that were edited or that varlide did not write. Never an input.
     strip_metadata
-        Leave out EXIF, XMP, IPTC, comments, and a clip's tags and chapters. The colour profile stays.
+        Leave out all that tells where, when or who. The colour profile stays.
     compare
         Also write a before/after picture, OUTPUT.compare.jpg.
     json
@@ -68,12 +72,21 @@ def restore(
     """
     start = time.perf_counter()
     format_suffix = None if format is None else "." + format.lower().removeprefix(".")
-    _check_call(inputs, output, format_suffix)
+    inputs, destination = expand_wildcards(inputs), Path(output)
+    is_file = _names_a_file(inputs, output)
+    if format_suffix is not None and format_suffix not in _WRITABLE:
+        raise WrongCall(f"--format takes one of {' '.join(sorted(suffix[1:] for suffix in _WRITABLE))}")
+    if is_file:
+        _check_file(inputs[0], destination, format_suffix)
+    else:
+        _check_folder(inputs, destination)
     check_strengths(options, model.backbone)
-    plan = make_plan(inputs, output, format_suffix=format_suffix, overwrite=overwrite, compare=compare)
+    settings = Settings(options, model, strip_metadata, max_megapixels)
+    request = Request(settings.recipe(), compare, overwrite, may_number=not is_file)
+    plan = make_plan(inputs, destination, request, format_suffix)
     if not plan.jobs and not plan.settled:
         raise VarlideError(f"{', '.join(map(str, inputs))}: no pictures or videos found")
-    summary, stdout = Summary(plan.passed_over), sys.stdout
+    summary, stdout = Summary(plan.not_media, plan.earlier_results), sys.stdout
 
     def report(outcome: Outcome) -> None:
         summary.add(outcome)
@@ -81,16 +94,19 @@ def restore(
             print(outcome.to_json(), file=stdout, flush=True)
         if outcome.error:
             console.print(f"varlide: {outcome.error}")
+        elif NUMBERED in outcome.notes:
+            console.print(f"varlide: {outcome.input}: its name is taken, so the result is {outcome.output}")
 
     for outcome in plan.settled:
         report(outcome)
-    settings = Settings(options, model, strip_metadata, max_megapixels)
     hide_bar = json and stdout.isatty()  # the lines would tear it
     where = _run(plan.jobs, ray, settings, report, hide_bar) if plan.jobs else None
-    for folder in {Path(job.target).parent for job in plan.jobs}:
-        remove_leftovers(folder)
+    for folder in plan.folders:
+        remove_leftovers(Path(folder))
 
-    if summary.statuses != {"failed": 1} or plan.passed_over:  # a lone failure has had its line
+    if (
+        summary.statuses != {"failed": 1} or plan.not_media or plan.earlier_results
+    ):  # a lone failure has had its line
         ending = f" on {where}, saved to {output}" if summary.statuses["restored"] else ""
         console.print("\n".join(summary.lines(time.perf_counter() - start)) + ending)
     return 1 if summary.statuses["failed"] else 0
@@ -120,23 +136,27 @@ def _run(
         return worker.device
 
 
-def _check_call(inputs: list[Path], output: Path, format_suffix: str | None) -> None:
-    if format_suffix is not None and format_suffix not in _WRITABLE:
-        raise WrongCall(f"--format takes one of {' '.join(sorted(suffix[1:] for suffix in _WRITABLE))}")
-    if names_a_file(inputs, output):
-        suffix = output.suffix.lower()
-        is_video = formats.is_video(inputs[0])
-        if suffix not in (formats.WRITABLE_VIDEOS if is_video else formats.WRITABLE_PICTURES):
-            raise WrongCall(f"{output}: a {'video' if is_video else 'picture'} cannot be written as {suffix}")
-        if format_suffix and not any(
-            {suffix, format_suffix} <= same for same in ({suffix}, *formats.SYNONYMS)
-        ):
-            raise WrongCall(f"{output} and --format {format_suffix[1:]} disagree")
-    elif output.exists() and not output.is_dir():
+def _names_a_file(inputs: list[Path], output: str) -> bool:
+    """Whether `output` is the result itself rather than a folder for results."""
+    path = Path(output)
+    is_folder = output.endswith(("/", os.sep)) or path.is_dir()
+    is_media = formats.is_picture(path) or formats.is_video(path)
+    return is_media and not is_folder and len(inputs) == 1 and not inputs[0].is_dir()
+
+
+def _check_file(source: Path, output: Path, format_suffix: str | None) -> None:
+    suffix, is_video = output.suffix.lower(), formats.is_video(source)
+    if suffix not in _WRITABLE or formats.is_video(output) != is_video:
+        raise WrongCall(f"{output}: a {'video' if is_video else 'picture'} cannot be written as {suffix}")
+    if format_suffix and not any({suffix, format_suffix} <= same for same in ({suffix}, *formats.SYNONYMS)):
+        raise WrongCall(f"{output} and --format {format_suffix[1:]} disagree")
+
+
+def _check_folder(inputs: list[Path], output: Path) -> None:
+    if output.exists() and not output.is_dir():
         raise WrongCall(f"{output}: is a file, and these inputs need a folder")
-    elif output.is_dir():
-        is_output = [path.is_dir() and path.samefile(output) for path in inputs]
-        if all(is_output):
-            raise WrongCall(f"{output}: is the input folder, and inputs are never overwritten")
-        if any(is_output):  # as in a second `varlide restore *`
-            console.print(f"varlide: {output} is the output folder, so it is not read")
+    is_output = [output.is_dir() and path.is_dir() and path.samefile(output) for path in inputs]
+    if all(is_output):
+        raise WrongCall(f"{output}: is the input folder, and inputs are never overwritten")
+    if any(is_output):  # as in a second `varlide restore *`
+        console.print(f"varlide: {output} is the output folder, so it is not read")

@@ -54,10 +54,10 @@ def check_not_an_input(path: Path, origins: Sequence[Origin]) -> None:
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
-    """Yield a path of the same name in a hidden folder, which becomes `path` if the block succeeds."""
+    """Yield a hidden path with the same suffix, which becomes `path` if the block succeeds."""
     path = Path(path)
     with scratch_folder(path.parent) as scratch:
-        partial = scratch / path.name
+        partial = scratch / f".partial{path.suffix}"
         yield partial
         with partial.open("rb" if os.name == "posix" else "rb+") as file:
             os.fsync(file.fileno())
@@ -70,7 +70,7 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
     outer = parent / f".partial-{secrets.token_hex(6)}"
     outer.mkdir(parents=True)
     try:
-        with FileLock(outer / "lock"):
+        with FileLock(outer / ".lock"):
             (outer / "files").mkdir()
             yield outer / "files"
     finally:
@@ -82,7 +82,7 @@ def remove_leftovers(folder: Path) -> None:
     # Until `files` exists, a live process may not have taken its lock yet.
     for files in folder.glob(".partial-*/files"):
         with suppress(OSError):  # which a held lock's Timeout is too
-            with FileLock(files.with_name("lock"), timeout=0):
+            with FileLock(files.with_name(".lock"), timeout=0):
                 pass
             shutil.rmtree(files.parent)
 
