@@ -10,6 +10,7 @@ import torch
 from torch.nn import functional
 
 from varlide.errors import import_extra
+from varlide.media.formats import MAX_MEGAPIXELS
 from varlide.options import UNCHANGED, Options
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ def restore_clip(
     options: Options,
     *,
     strip_metadata: bool = False,
+    max_megapixels: float = MAX_MEGAPIXELS,
     progress: Callable[[int, int], None] | None = None,
 ) -> list[str]:
     """Restore `source` into `target`, with `progress(done, total)` after each frame. Returns its notes."""
@@ -44,7 +46,14 @@ def restore_clip(
     from varlide.media.video.edit import edit_clip
 
     edit = FrameRestorer(restorer, options)
-    return edit_clip(Path(source), Path(target), edit, strip_metadata=strip_metadata, progress=progress)
+    return edit_clip(
+        Path(source),
+        Path(target),
+        edit,
+        strip_metadata=strip_metadata,
+        max_megapixels=max_megapixels,
+        progress=progress,
+    )
 
 
 class FrameRestorer:

@@ -32,14 +32,17 @@ def write_clip(
     codec="libx264",
     options=None,
     audio=None,
+    seconds=None,
     tags=None,
     prepare=lambda stream: None,
+    muxer=None,
     **encoder,
 ):
-    """Write RGB pictures in 0..1. `audio` names a codec for a tone of the clip's length."""
-    depth = "" if bits == 8 else "10le"
+    """Write RGB pictures in 0..1. `audio` names a codec for a tone of `seconds`, or the clip's length."""
+    depth = "" if bits == 8 else f"{bits}le"
     times = times or range(len(pictures))
-    muxer = {"movflags": "faststart+use_metadata_tags"} if path.suffix in (".mp4", ".mov") else {}
+    if muxer is None:
+        muxer = {"movflags": "faststart+use_metadata_tags"} if path.suffix in (".mp4", ".mov") else {}
     with av.open(path, "w", container_options=muxer) as clip:
         clip.metadata.update(tags or {})
         height, width = pictures[0].shape[:2]
@@ -55,10 +58,12 @@ def write_clip(
             for plane, values in zip(frame.planes, to_yuv(picture, matrix, full, bits), strict=True):
                 np.frombuffer(plane, values.dtype).reshape(height, -1)[:, :width] = values
             frame.pts, frame.time_base = time, time_base
+            frame.chroma_location = video.codec_context.chroma_sample_location or 1  # left, as players assume
             clip.mux(video.encode(frame))
         clip.mux(video.encode(None))
         if sound:
-            tone = 0.5 * np.sin(np.arange(1600 * len(pictures), dtype=np.float32) * (2 * np.pi * 440 / 48000))
+            samples = round(48000 * (seconds or len(pictures) / 30))
+            tone = 0.5 * np.sin(np.arange(samples, dtype=np.float32) * (2 * np.pi * 440 / 48000))
             frame = av.AudioFrame.from_ndarray(np.stack([tone, tone]), "fltp", "stereo")
             frame.sample_rate, frame.pts = 48000, 0
             clip.mux(sound.encode(frame) + sound.encode(None))

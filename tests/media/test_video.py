@@ -10,7 +10,7 @@ from made_clips import BT601, BT709, BT2020, planes, read_frames, texture, write
 from varlide.errors import VarlideError
 from varlide.media.colour.hdr import HLG, PQ
 from varlide.media.video.edit import edit_clip
-from varlide.media.video.source import count_frames, read_format
+from varlide.media.video.source import read_format, read_timeline
 
 COLOURS = [[1, 1, 1], [1, 1, 0], [0, 1, 1], [0, 1, 0], [1, 0, 1], [1, 0, 0], [0, 0, 1], [0, 0, 0]]
 BARS = np.concatenate([np.array([COLOURS]) * level for level in (1, 0.75, 0.05)]).repeat(32, 0).repeat(32, 1)
@@ -55,7 +55,7 @@ def sound(path):
 )
 def test_colour_bars_keep_their_colours_and_tags(tmp_path, stored):
     source = write_clip(tmp_path / "bars.mp4", [BARS] * 2, **stored)
-    target, seen = copy(source)
+    target, seen = copy(source, "out.mov")
     before, after = read_frames(source)[0], read_frames(target)[0]
     assert colour_tags(after) == colour_tags(before)
     bits = stored.get("bits", 8)
@@ -121,7 +121,7 @@ def test_audio_is_copied(tmp_path):
     [
         ("in.mov", "pcm_s16le", "out.webm", "opus"),
         ("in.mov", "pcm_mulaw", "out.mp4", "aac"),
-        ("in.mov", "pcm_s16le", "out.mp4", "pcm_s16le"),
+        ("in.mov", "pcm_s16le", "out.mp4", "aac"),
         ("in.mkv", "libopus", "out.mov", "aac"),
         ("in.mkv", "flac", "out.mov", "aac"),
         ("in.mkv", "pcm_s16le", "out.mov", "pcm_s16le"),
@@ -179,10 +179,15 @@ def test_other_cameras_files(tmp_path, name, how):
     assert shown == pytest.approx([pixels.mean() for pixels in seen], abs=0.01)
 
 
-def test_odd_sides(tmp_path):
+@pytest.mark.parametrize(
+    ("name", "size", "chroma"),
+    [("out.mov", (51, 37), "444"), ("out.webm", (51, 37), "420"), ("out.mp4", (52, 38), "420")],
+)
+def test_odd_sides(tmp_path, name, size, chroma):
     source = write_clip(tmp_path / "in.mkv", [texture(height=37, width=51)], codec="ffv1")
-    frame = read_frames(copy(source)[0])[0]
-    assert (frame.width, frame.height) == (51, 37)
+    frame = read_frames(copy(source, name)[0])[0]
+    assert (frame.width, frame.height, frame.format.name) == (*size, f"yuv{chroma}p")
+    assert np.abs(planes(frame)[:, :37, :51] - planes(read_frames(source)[0])).mean() < 1
 
 
 def test_fields_become_whole_frames(tmp_path):
@@ -249,7 +254,7 @@ def test_real_clips_are_understood(shared, name, frames, shape, transfer):
     stored = read_format(path)
     with av.open(path) as clip:
         assert stored.to_pixels(next(clip.decode(video=0))).shape == shape
-    assert (count_frames(path), stored.transfer) == (frames, transfer)
+    assert (read_timeline(path).frames, stored.transfer) == (frames, transfer)
 
 
 def test_a_mirrored_clip_stays_mirrored(tmp_path):

@@ -134,6 +134,7 @@ class Worker:
             target,
             self.settings.options,
             strip_metadata=self.settings.strip_metadata,
+            max_megapixels=self.settings.max_megapixels,
             progress=lambda done, total: progress(min(done / total, 1) if total else 0),
         )
 

@@ -5,10 +5,9 @@ changes nothing returns the frame, and brightened shadows rise towards reference
 """
 
 import numpy as np
-import torch
 
 from varlide.media.colour.hdr import PQ, hlg_to_light, light_to_hlg, light_to_pq, pq_to_light
-from varlide.ops.colour import linear_to_srgb, srgb_to_linear
+from varlide.media.colour.srgb import light_to_srgb, srgb_to_light
 
 # The signal of reference white (ITU-R BT.2408).
 _PQ_WHITE, _HLG_WHITE = 0.58, 0.75
@@ -21,10 +20,10 @@ def split_hdr(signal: np.ndarray, transfer: int) -> tuple[np.ndarray, np.ndarray
     white = _white(transfer)
     sdr, headroom = np.empty_like(signal), np.empty_like(signal[..., :1])
     for band in _bands(signal):
-        light = torch.from_numpy(to_light(signal[band]) / white)
-        peak = light[..., :1].maximum(light[..., 1:2]).maximum(light[..., 2:])
-        excess = (1 + peak.square().square()).sqrt().sqrt()
-        sdr[band], headroom[band] = linear_to_srgb(light / excess).clamp(max=1), excess
+        light = to_light(signal[band]) / white
+        peak = np.maximum(np.maximum(light[..., :1], light[..., 1:2]), light[..., 2:])
+        excess = np.sqrt(np.sqrt(1 + np.square(np.square(peak))))
+        sdr[band], headroom[band] = light_to_srgb(light / excess).clip(0, 1), excess
     return sdr, headroom
 
 
@@ -34,8 +33,8 @@ def join_hdr(sdr: np.ndarray, headroom: np.ndarray, transfer: int) -> np.ndarray
     white = _white(transfer)
     signal = np.empty_like(sdr)
     for band in _bands(sdr):
-        light = srgb_to_linear(torch.from_numpy(sdr[band])) * torch.from_numpy(headroom[band] * white)
-        signal[band] = to_signal(light.clamp(0, 1).numpy())
+        light = srgb_to_light(sdr[band]) * (headroom[band] * white)
+        signal[band] = to_signal(light.clip(0, 1))
     return signal
 
 
