@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
 from varlide.errors import VarlideError
+from varlide.models.backbones import SPECS
 
 Exposure = Literal["auto", "off"] | float
 Shadows = Literal["auto"] | float
@@ -94,7 +95,7 @@ class ModelChoice:
 
 
 def check_strengths(options: Options, backbone: Backbone) -> None:
-    if backbone == "varsr" and options.denoise != options.deblur:
+    if not SPECS[backbone].separate_strengths and options.denoise != options.deblur:
         raise VarlideError(
             "VARSR denoises and deblurs in one step: give denoise and deblur the same strength"
         )

@@ -14,6 +14,7 @@ from varlide.engine.grid import Layers, tiles_over
 from varlide.engine.images import AnyImage, change_image, check_range, checked, is_rgb_batch
 from varlide.engine.render import render_tiles, render_whole
 from varlide.engine.source import Source, store
+from varlide.engine.toning import scores_of
 from varlide.engine.view import view_of
 from varlide.errors import VarlideError
 from varlide.models.assessor import VIEW, Scores
@@ -21,7 +22,7 @@ from varlide.models.chain import Chain
 from varlide.models.precision import Precision
 from varlide.models.weights import load_chain
 from varlide.ops.tiling import Box
-from varlide.options import UNCHANGED, Backbone, Exposure, ModelChoice, Options, check_strengths
+from varlide.options import UNCHANGED, Backbone, Exposure, ModelChoice, Options, Shadows, check_strengths
 
 BATCH_PIXELS = 12_000_000
 """The most pixels that go through a GPU at once."""
@@ -77,13 +78,21 @@ class Restorer:
         return cls(chain, chosen, VlmAssessor(vlm, chosen))
 
     def __call__(
-        self, image: AnyImage, *, exposure: Exposure = "auto", denoise: float = 1.0, deblur: float = 1.0
+        self,
+        image: AnyImage,
+        *,
+        exposure: Exposure = Options.exposure,
+        denoise: float = Options.denoise,
+        deblur: float = Options.deblur,
+        ev: float = Options.ev,
+        shadows: Shadows = Options.shadows,
+        white_balance: float = Options.white_balance,
     ) -> AnyImage:
         """Restore a NumPy array (H×W×C), a PIL image or a tensor (C×H×W or N×C×H×W).
 
         The result has the same kind, size and dtype. Floating-point pixels run from 0 to 1.
         """
-        options = Options(exposure, denoise, deblur)
+        options = Options(exposure, denoise, deblur, ev, shadows, white_balance)
         batched = self.device.type == "cuda" and self.chain.backbone.spec.batches
         if batched and isinstance(image, torch.Tensor) and is_rgb_batch(image):
             return self._restore_batch(image, options)
@@ -105,13 +114,13 @@ class Restorer:
     @_inference()
     def assess(self, pixels: np.ndarray) -> Scores:
         view = view_of(Source.of_pixels(checked(pixels), self.device))
-        return Scores(*self.assessor(view.pixels)[0].tolist())
+        return Scores(*scores_of(self.assessor, view.pixels)[0].tolist())
 
     @_inference()
     def analyse(
         self, pixels: np.ndarray, options: Options, previous: Analysis | None = None, inertia: float = 0.0
     ) -> Analysis:
-        """Decide on the whole picture. Of the options, only the exposure matters here.
+        """Decide on the whole picture. Of the options, all but denoise and deblur matter here.
 
         For video, scores and curves keep the share `inertia` of the `previous` frame's.
         """
@@ -159,7 +168,22 @@ def _default() -> Restorer:
 
 
 def restore(
-    image: AnyImage, *, exposure: Exposure = "auto", denoise: float = 1.0, deblur: float = 1.0
+    image: AnyImage,
+    *,
+    exposure: Exposure = Options.exposure,
+    denoise: float = Options.denoise,
+    deblur: float = Options.deblur,
+    ev: float = Options.ev,
+    shadows: Shadows = Options.shadows,
+    white_balance: float = Options.white_balance,
 ) -> AnyImage:
     """`Restorer.__call__` with the shipped weights, which are loaded at the first call."""
-    return _default()(image, exposure=exposure, denoise=denoise, deblur=deblur)
+    return _default()(
+        image,
+        exposure=exposure,
+        denoise=denoise,
+        deblur=deblur,
+        ev=ev,
+        shadows=shadows,
+        white_balance=white_balance,
+    )

@@ -110,20 +110,6 @@ def test_a_coloured_light_keeps_its_gradation_at_any_coupling(gain, coupling, ch
 
 
 @quick
-@given(st.floats(0.02, 0.55), st.floats(0, 1))
-def test_coupled_curves_reach_the_mean_they_are_aimed_at_under_sodium_light(mean, coupling):
-    picture = planes(photos()[1])[..., ::8, ::8] * torch.tensor([0.3, 0.15, 0.06])[:, None, None]
-    aimed = one_curve(3.0, coupling).aimed(picture, mean)
-    assert apply_tone(picture, aimed).mean().item() == pytest.approx(mean, abs=0.005)
-
-
-def test_darkening_makes_no_step_below_a_clipped_colour():
-    reds = torch.tensor([[1, 0.99], [0, 0], [0, 0]])[None, :, None]
-    darkened = apply_tone(reds, one_curve(1.0, 1).aimed(torch.full((1, 3, 2, 2), 0.5), 0.2))
-    assert darkened[0, 0, 0].diff().abs() < 0.05
-
-
-@quick
 @given(seeds, st.integers(1, 12), st.integers(1, 6))
 def test_the_transforms_by_matrices_equal_the_fft(seed, height, half):
     picture = rand(seed, 2, height, 2 * half)

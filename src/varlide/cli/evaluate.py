@@ -1,6 +1,7 @@
 """`varlide eval`: score the model, or any folder of outputs."""
 
 import dataclasses
+import functools
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -73,7 +74,7 @@ def evaluate(
     restore, settings = None, {}
     if not outputs:
         restorer = Restorer.load(**dataclasses.asdict(model))
-        restore = lambda pixels: restorer.render(pixels, restorer.analyse(pixels, options), options)  # noqa: E731
+        restore = functools.partial(restorer, **dataclasses.asdict(options))
         judge = model.vlm if model.assessor == "vlm" else model.assessor
         settings = {
             "model": f"weights {model.weights or 'as shipped'}, backbone {model.backbone}, "

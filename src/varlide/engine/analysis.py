@@ -7,11 +7,11 @@ from torch import Tensor
 
 from varlide.engine.pyramid import Level
 from varlide.engine.source import Source
-from varlide.engine.toning import choose_tone, toned
+from varlide.engine.toning import choose_tone, scores_of, toned
 from varlide.engine.view import halved, view_of
 from varlide.models.assessor import Scores
 from varlide.models.chain import Chain
-from varlide.ops.tone import Tone
+from varlide.ops.local_tone import LocalTone
 from varlide.options import Options
 
 Assessor = Callable[[Tensor], Tensor]
@@ -21,7 +21,7 @@ Assessor = Callable[[Tensor], Tensor]
 class Analysis:
     score_table: Tensor
     """N×2: visibility and blur."""
-    tone: Tone
+    tone: LocalTone
     toned: Source
     toned_half: Source
     levels: list[Level] | None = None
@@ -43,9 +43,8 @@ def analyse(
     """Score the picture and choose its tone. Both keep the share `inertia` of the `previous` frame's."""
     half = halved(source)
     view = view_of(source, half)
-    scores = assessor(view.pixels)
-    tone = choose_tone(chain, view, scores[:, 0], options)
+    scores = scores_of(assessor, view.pixels)
+    tone = choose_tone(chain, view, scores[:, 0], options, previous.tone if previous else None, inertia)
     if previous is not None:
         scores = scores.lerp(previous.score_table, inertia)
-        tone = Tone(*(now.lerp(before, inertia) for now, before in zip(tone, previous.tone, strict=True)))
     return Analysis(scores, tone, toned(source, tone), toned(Source.of_tensor(half), tone))

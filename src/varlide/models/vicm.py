@@ -12,6 +12,7 @@ from varlide.models.layers import MapEstimator, near_zero_init
 from varlide.ops.colour import luma
 from varlide.ops.curves import STEPS, iterate
 from varlide.ops.statistics import BLACK, RANKS, STATISTICS, log_level, quantiles, tone_statistics
+from varlide.ops.tiling import halve
 from varlide.ops.tone import Tone, ramp
 
 OVERVIEW = 128
@@ -26,6 +27,8 @@ SHAPE_PARTS = [3 * KNOTS, STEPS, 1, 1]
 
 
 def overview_of(picture: Tensor) -> Tensor:
+    if picture.shape[2:] == (4 * OVERVIEW, 4 * OVERVIEW):
+        return halve(halve(picture))  # the same, in a fifth of the time
     return functional.interpolate(picture, (OVERVIEW, OVERVIEW), mode="area")
 
 

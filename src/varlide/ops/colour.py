@@ -15,6 +15,11 @@ def lightness(rgb: Tensor) -> Tensor:
     return (luma(rgb.square()) + 1e-24).sqrt()
 
 
+def peak(rgb: Tensor) -> Tensor:
+    """The brightest channel, N×1×H×W: the first to clip."""
+    return rgb.amax(1, keepdim=True)
+
+
 def as_bytes(picture: Tensor) -> Tensor:
     return (picture.float().clamp(0, 1) * 255).round().byte()
 

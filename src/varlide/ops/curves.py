@@ -23,9 +23,20 @@ def iterate(values: Tensor, maps: Tensor, count: Tensor) -> Tensor:
     return values
 
 
+def linear_step(values: Tensor, start: float, stop: float) -> Tensor:
+    """0 at `start`, 1 at `stop`, and linear between."""
+    return ((values - start) / (stop - start)).clamp_(0, 1)
+
+
 def trim(values: Tensor, gain: Tensor) -> Tensor:
     """Scale the shadows by `gain` and leave white white: the limit of many small, equal steps."""
     return gain * values / (1 + (gain - 1) * values)
+
+
+def exposed(values: Tensor, gain: Tensor) -> Tensor:
+    """Like `trim`, but the gain holds well into the midtones before it eases off towards white."""
+    scaled, own = (gain * values).square().square(), values.square().square()
+    return gain * values * (1 - own + scaled).rsqrt().sqrt()
 
 
 def solve_trim(picture: Tensor, mean: Tensor | float) -> Tensor:

@@ -1,16 +1,19 @@
 """A picture's curves as a small table, and their application at any size."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from varlide.ops.bilateral import interpolation_matrix
 from varlide.ops.colour import lightness, luma
-from varlide.ops.curves import solve_trim, trim
+from varlide.ops.curves import trim
 from varlide.ops.tiling import Box
 
 LEVELS = 129
+STRIP_PIXELS = 72_000
+"""So many at a time stay in a CPU's cache."""
 
 
 def ramp(device: torch.device) -> Tensor:
@@ -34,26 +37,20 @@ class Tone(NamedTuple):
         levels = ramp(self.lift.device)
         return self._replace(lift=trim(levels + self.lift, gain) - levels)
 
-    def aimed(self, overview: Tensor, mean: float) -> "Tone":
-        """These curves, trimmed until `overview` comes out at `mean`."""
-        gain = solve_trim(apply_tone(overview, self), mean)
-        # Reduce the coupling at extreme gains: it caps saturated colours, and darkens them with a step.
-        rise = mean / (overview.mean((1, 2, 3), keepdim=True) + 1e-4) - 1
-        eased = self._replace(coupling=self.coupling * rise.minimum(1.5 - gain / 2).clamp(0, 1))
-        for _ in range(2):
-            gain = (gain * solve_trim(apply_tone(overview, eased.trimmed(gain)), mean)).clamp(1 / 64, 64)
-        return eased.trimmed(gain)
-
     def faded(self, strength: Tensor | float) -> "Tone":
         """These curves at a strength from 0 (the identity) to 1."""
         return self._replace(lift=self.lift * strength, saturation=1 + (self.saturation - 1) * strength)
 
-
-def _interpolation_matrix(start: int, stop: int, whole: int, knots: int, device: torch.device) -> Tensor:
-    """Linear interpolation weights from `knots` across `whole` pixels to the pixels start..stop."""
-    places = (torch.arange(start, stop, device=device) + 0.5) * (knots / whole) - 0.5
-    gaps = places.clamp(0, knots - 1)[:, None] - torch.arange(knots, device=device)
-    return (1 - gaps.abs()).clamp(min=0)
+    def apply(self, picture: Tensor, box: Box, whole: Box) -> Tensor:
+        down = interpolation_matrix(box.top, box.bottom, whole.height, self.rows.shape[2], picture.device)
+        across = interpolation_matrix(box.left, box.right, whole.width, self.rows.shape[3], picture.device)
+        rows = down @ self.rows @ across.T
+        level = picture.lerp(lightness(picture), self.coupling).clamp_(min=1e-6)
+        places = torch.stack([(2 * level.sqrt()).sub_(1), rows.expand_as(picture)], dim=-1).flatten(0, 1)
+        tables = self.lift.flatten(0, 1)[:, None]
+        lift = functional.grid_sample(tables, places, padding_mode="border", align_corners=True)
+        lifted = apply_shared_gain(picture, level, lift.reshape(picture.shape))
+        return torch.addcmul(lifted, lifted - luma(lifted), self.saturation - 1).clamp_(0, 1)
 
 
 def apply_shared_gain(values: Tensor, level: Tensor, lift: Tensor) -> Tensor:
@@ -66,16 +63,16 @@ def apply_shared_gain(values: Tensor, level: Tensor, lift: Tensor) -> Tensor:
     return (grown * roll_off).sub_(gap).add_(lift).add_(values)
 
 
-def apply_tone(picture: Tensor, tone: Tone, box: Box | None = None, whole: Box | None = None) -> Tensor:
-    """Put an RGB picture through its curves. It may be just the part `box` of `whole`."""
+class Toning(Protocol):
+    def apply(self, picture: Tensor, box: Box, whole: Box) -> Tensor: ...
+
+
+def apply_tone(picture: Tensor, tone: Toning, box: Box | None = None, whole: Box | None = None) -> Tensor:
+    """Put an RGB picture through a `Tone` or a `LocalTone`. It may be just the part `box` of `whole`."""
     if box is None or whole is None:
         box = whole = Box.of(picture)
-    down = _interpolation_matrix(box.top, box.bottom, whole.height, tone.rows.shape[2], picture.device)
-    across = _interpolation_matrix(box.left, box.right, whole.width, tone.rows.shape[3], picture.device)
-    rows = down @ tone.rows @ across.T
-    level = picture.lerp(lightness(picture), tone.coupling).clamp_(min=1e-6)
-    places = torch.stack([(2 * level.sqrt()).sub_(1), rows.expand_as(picture)], dim=-1).flatten(0, 1)
-    tables = tone.lift.flatten(0, 1)[:, None]
-    lift = functional.grid_sample(tables, places, padding_mode="border", align_corners=True)
-    lifted = apply_shared_gain(picture, level, lift.reshape(picture.shape))
-    return torch.addcmul(lifted, lifted - luma(lifted), tone.saturation - 1).clamp_(0, 1)
+    if picture.device.type != "cpu" or torch.compiler.is_exporting():
+        return tone.apply(picture, box, whole)
+    height = max(1, STRIP_PIXELS // box.width)
+    strips = (box & Box.at(box.left, top, box.width, height) for top in range(box.top, box.bottom, height))
+    return torch.cat([tone.apply(strip.within(box).cut(picture), strip, whole) for strip in strips], dim=2)
