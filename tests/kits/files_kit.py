@@ -1,9 +1,13 @@
 """Made-up photos, and a stand-in for the model that is quick and easy to predict."""
 
+import json
+import shutil
+import subprocess
 from collections import namedtuple
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 
@@ -50,6 +54,19 @@ def save(path, pixels=None, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(scene() if pixels is None else pixels).save(path, **options)
     return path
+
+
+def exiftool(*arguments):
+    """Its output as bytes."""
+    if not shutil.which("exiftool"):
+        pytest.skip("exiftool is not installed")
+    return subprocess.run(
+        ["exiftool", "-overwrite_original", *arguments], check=True, capture_output=True
+    ).stdout
+
+
+def tags_of(path, *options):
+    return json.loads(exiftool("-json", "-n", *options, path))[0]
 
 
 def distance(first, second):

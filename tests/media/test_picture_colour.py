@@ -94,6 +94,25 @@ def test_a_linear_tiff_reaches_the_model_gamma_encoded_and_looks_the_same(tmp_pa
     )
 
 
+@pytest.mark.parametrize("linear", [False, True])
+def test_one_hot_pixel_does_not_change_how_a_float_tiff_is_read(tmp_path, linear):
+    pixels, results = np.full((64, 64, 3), 0.8, np.float32), []
+    tags = [(34675, 7, 0, build_profile("linear", PRIMARIES[BT2020], (1.0,)))] * linear
+    for hot in (0.9, 1.4, 1.6, 40):
+        pixels[0, 0] = hot
+        tifffile.imwrite(tmp_path / "a.tif", pixels, photometric="rgb", extratags=tags)
+        picture = read_picture(tmp_path / "a.tif")
+        results.append(picture.pixels[1:])
+        assert ("values beyond white clipped" in picture.notes) == (hot > 1 and not linear)
+    assert all(np.array_equal(result, results[0]) for result in results)
+
+
+def test_a_bmp_gets_srgb_since_it_has_no_profile(tmp_path):
+    picture = read_picture(tagged(tmp_path / "a.png", 12, 13))
+    assert write_picture(picture, tmp_path / "b.bmp") == ("converted to sRGB",)
+    assert Image.open(tmp_path / "b.bmp").getpixel((8, 8)) == pytest.approx((215, 93, 31), abs=3)
+
+
 def test_float_tiff_stays_float_unless_it_is_hdr(tmp_path):
     pixels = np.full((16, 16, 3), 0.1, np.float32)
     tifffile.imwrite(tmp_path / "a.tif", pixels, photometric="rgb")

@@ -1,11 +1,16 @@
 """Damaged files are refused, and ordinary ones with harmless flaws are not."""
 
+import struct
+
 import numpy as np
 import pytest
+import pyvips
+import tifffile
 from files_kit import save
+from PIL import Image
 
 from varlide.errors import VarlideError
-from varlide.media.pictures import read_picture
+from varlide.media.pictures import read_pages, read_picture
 
 NOISE = np.random.default_rng(0).integers(60, 90, (160, 240, 3), np.uint8)
 END = b"\xff\xd9"
@@ -85,3 +90,35 @@ def test_stray_bytes_before_the_end_marker_pass_with_a_note(tmp_path):
     path.write_bytes(path.read_bytes()[:-2] + b"\1" * 40 + END)
     picture = read_picture(path)
     assert np.array_equal(picture.pixels, whole) and "stray bytes" in picture.notes[0]
+
+
+def test_a_damaged_view_of_an_mpo_is_refused(tmp_path):
+    path = save(tmp_path / "a.mpo", NOISE, save_all=True, append_images=[Image.fromarray(NOISE)])
+    data = path.read_bytes()
+    path.write_bytes(data[:-3000] + bytes(512) + data[-2488:])
+    with pytest.raises(VarlideError, match="damaged"):
+        read_pages(path)
+
+
+@pytest.mark.parametrize("tile", [False, True])
+@pytest.mark.parametrize("compression", ["lzw", "jpeg"])
+def test_a_tiff_with_a_zeroed_sector_is_refused(tmp_path, compression, tile):
+    path, data = (
+        tmp_path / "a.tif",
+        pyvips.Image.new_from_array(NOISE).tiffsave_buffer(compression=compression, tile=tile),
+    )
+    path.write_bytes(data)
+    assert not read_picture(path).notes
+    path.write_bytes(data[:1000] + bytes(512) + data[1512:])
+    with pytest.raises(VarlideError, match="damaged"):
+        read_picture(path)
+
+
+@pytest.mark.parametrize("tile", [None, (64, 64)])
+def test_a_tiff_whose_tags_make_libtiff_warn_is_read(tmp_path, tile):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, NOISE, description="hello", tile=tile, byteorder="<")
+    data = path.read_bytes().replace(b"hello\0", b"hello!")
+    entries = [entry for (entry,) in struct.iter_unpack("12s", data[10 : 10 + 12 * data[8]])]
+    path.write_bytes(data[:10] + b"".join(reversed(entries)) + data[10 + 12 * len(entries) :])
+    assert np.array_equal(read_picture(path).pixels, NOISE)

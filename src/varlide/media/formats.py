@@ -19,11 +19,12 @@ VIDEOS = WRITABLE_VIDEOS | {".3gp", ".avi", ".m2ts", ".mpeg", ".mpg", ".mts", ".
 SYNONYMS = (JPEG, TIFF, HEIF)
 
 MAX_MEGAPIXELS = 250.0
+QUALITIES = range(1, 101)
 COMPARISON = ".compare.jpg"
 USUAL_OUTPUT = Path("restored")
 
-_HOUSEKEEPING = {"@eadir", "#recycle", "$recycle.bin", "__macosx", "system volume information"}
-_HOUSEKEEPING |= {"lost+found", "thumbs.db", "desktop.ini"}
+HOUSEKEEPING = {"@eadir", "#recycle", "$recycle.bin", "__macosx", "system volume information"}
+HOUSEKEEPING |= {"lost+found", "thumbs.db", "desktop.ini"}
 
 
 def is_picture(path: Path) -> bool:
@@ -39,6 +40,14 @@ def output_suffix(path: Path) -> str:
     if path.suffix.lower() in WRITABLE_PICTURES | WRITABLE_VIDEOS:
         return path.suffix
     return ".mp4" if is_video(path) else ".tif"
+
+
+def check_quality(quality: int | None) -> None:
+    """None leaves it to the input."""
+    if quality is not None and quality not in QUALITIES:
+        raise ValueError(
+            f"quality must be a whole number from {QUALITIES[0]} to {QUALITIES[-1]}, not {quality}"
+        )
 
 
 def find_pictures(folder: Path, without: Path | None = None) -> list[Path]:
@@ -70,7 +79,7 @@ def walk(
             on_error(error)
             return
         for name, is_folder in names:
-            if name.startswith(".") or name.lower() in _HOUSEKEEPING:
+            if name.startswith(".") or name.lower() in HOUSEKEEPING:
                 continue
             if is_folder:
                 yield from visit(current / name, (*ancestors, real))

@@ -1,12 +1,30 @@
 """A decoded picture, and what every decoder and encoder needs to know about it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
 from varlide.errors import VarlideError
+from varlide.media.atomic import Origin
 from varlide.media.depth import full_scale
+
+EMBEDDED_LEFT_OUT = "gain map or other embedded pictures left out"
+
+
+@dataclass(frozen=True)
+class Clip:
+    """A motion photo's MP4."""
+
+    video: bytes = field(repr=False)
+    offset: int
+    """Where it was in its file."""
+    before: bytes = field(default=b"", repr=False)
+    after: bytes = field(default=b"", repr=False)
+    """What the phone wrapped it in, up to the end of the file."""
+    in_boxes: bool = False
+    """Whether that wrapping is for HEIF and AVIF rather than JPEG."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +38,42 @@ class Metadata:
     """A PNG's text chunks as they were stored: each one's type and data."""
     comments: tuple[bytes, ...] = ()
     """A JPEG's COM segments."""
+    clip: Clip | None = None
+    """It has a time, a place and voices of its own."""
+
+
+@dataclass(frozen=True)
+class Compression:
+    """How a lossy file was compressed, which its result should match."""
+
+    format: str
+    subsampling: str = "4:2:0"
+    tables: np.ndarray | None = None
+    """A JPEG's quantisation steps for luma and chroma, 2×64."""
+    size: int = 0
+    """The file's bytes, without metadata."""
+    mean: float = 0
+    """The mean level, from 0 to 1, which later tells whether the picture was brightened."""
+
+
+@dataclass(frozen=True)
+class GainMap:
+    """How much brighter an HDR screen shows each pixel. The tuples hold a number for each channel."""
+
+    picture: "Picture"
+    brightness: np.ndarray
+    """The luma of the pixels that it was made for, at its own size."""
+    base_shape: tuple[int, ...]
+    """Their height and width."""
+    lowest: tuple[float, ...]
+    highest: tuple[float, ...]
+    """The gains, in stops, that the map's black and white stand for."""
+    gamma: tuple[float, ...]
+    sdr_offset: tuple[float, ...]
+    hdr_offset: tuple[float, ...]
+    headroom: tuple[float, ...]
+    """The stops of a screen's headroom at which the map starts to apply, and applies in full."""
+    in_base_colours: bool
 
 
 @dataclass(frozen=True)
@@ -42,6 +96,19 @@ class Picture:
     """How often the animation plays, with 0 for ever."""
     notes: tuple[str, ...] = ()
     """What was converted or left out in reading, for the user to know."""
+    orientation: int = 1
+    """The EXIF orientation that turned the pixels upright. Writing turns the metadata's regions likewise."""
+    compression: Compression | None = None
+    gain_map: GainMap | None = None
+    """As it was read. Writing fits it to the pixels."""
+    origins: tuple[Origin, ...] = ()
+    """The files that it came from. Writing never replaces them, and takes their permissions and date."""
+
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=(*self.notes, *notes))
+
+    def with_metadata(self, **fields: Any) -> Self:
+        return replace(self, metadata=replace(self.metadata, **fields))
 
 
 def check_size(sizes: Iterable[tuple[int, int]], max_megapixels: float) -> None:

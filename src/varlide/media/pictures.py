@@ -12,23 +12,17 @@ import pyvips
 
 from varlide.errors import VarlideError
 from varlide.media import formats
-from varlide.media.atomic import atomic_path
+from varlide.media.atomic import Origin, check_not_an_input, result_path
 from varlide.media.colour import spaces
 from varlide.media.formats import MAX_MEGAPIXELS
-from varlide.media.picture import Metadata, Picture
-from varlide.media.stills import containers, heif, pillow_frames, raw, tiff_tags, vips_read, vips_write
-from varlide.media.stills.metadata import refreshed
+from varlide.media.picture import Picture
+from varlide.media.stills import containers, heif, jpeg_read, pillow_frames, raw, tiff_tags, vips_read
+from varlide.media.stills.gain_map import refitted
+from varlide.media.stills.metadata import stale_notes
+from varlide.media.stills.quality import encode, with_measured_compression
+from varlide.media.stills.writers import Writer, prepared, writer_for
 
 __all__ = ["Picture", "check_writable", "read_pages", "read_picture", "write_pages", "write_picture"]
-
-_STILL_ENCODERS = {
-    **dict.fromkeys(formats.JPEG, vips_write.encode_jpeg),
-    ".png": vips_write.encode_png,
-    ".webp": vips_write.encode_webp,
-    ".avif": vips_write.encode_avif,
-    ".bmp": pillow_frames.encode_bmp,
-}
-_LONGEST_SIDES = {**dict.fromkeys(formats.JPEG, 65500), ".webp": 16383, ".avif": 16384}
 
 
 def read_picture(path: Path, *, max_megapixels: float = MAX_MEGAPIXELS) -> Picture:
@@ -44,32 +38,65 @@ def read_picture(path: Path, *, max_megapixels: float = MAX_MEGAPIXELS) -> Pictu
 def read_pages(path: Path, *, max_megapixels: float = MAX_MEGAPIXELS) -> list[Picture]:
     """Decode every page or frame of a file. The size limit is on their sum."""
     path = Path(path)
-    with _errors_naming(path, "truncated, damaged or of an unsupported kind"):
-        pages = _reader(path)(path, max_megapixels)
-        return [spaces.from_profile(spaces.from_linear_light(page)) for page in pages]
+    with errors_naming(path, "truncated, damaged or of an unsupported kind"):
+        origin = Origin.of(path)
+        pages = [
+            spaces.from_profile(spaces.from_linear_light(replace(page, origins=(origin,)))).noting(
+                *stale_notes(page)
+            )
+            for page in _reader(path)(path, max_megapixels)
+        ]
+        return with_measured_compression(pages, origin.status.st_size)
 
 
-def write_picture(picture: Picture, path: Path, *, strip_metadata: bool = False) -> None:
-    """Save a picture atomically, in the format of the path's suffix."""
-    write_pages([picture], path, strip_metadata=strip_metadata)
+def write_picture(
+    picture: Picture, path: Path, *, strip_metadata: bool = False, quality: int | None = None
+) -> tuple[str, ...]:
+    """`write_pages` for one picture."""
+    return write_pages([picture], path, strip_metadata=strip_metadata, quality=quality)
 
 
-def write_pages(pages: list[Picture], path: Path, *, strip_metadata: bool = False) -> None:
-    """Save pages or frames as one file. The colour profile stays even when metadata is stripped."""
+def write_pages(
+    pages: list[Picture], path: Path, *, strip_metadata: bool = False, quality: int | None = None
+) -> tuple[str, ...]:
+    """Save pages or frames as one file, atomically, in the format of the path's suffix.
+
+    A lossy format's `quality`, from 1 to 100, by default follows the input's. The colour profile and a gain
+    map stay even when metadata is stripped. Returns notes on what reading and writing changed or left out.
+    """
+    formats.check_quality(quality)
     path = Path(path)
-    with _errors_naming(path, "could not be encoded"):
-        encoded = _encode(pages, path.suffix.lower(), strip_metadata)
-        with atomic_path(path) as partial_path:
+    with errors_naming(path, "could not be encoded"):
+        writer, pages, notes = _plan(pages, path, strip_metadata)
+        pages = [
+            replace(page, gain_map=page.gain_map and refitted(page.gain_map, page.pixels)) for page in pages
+        ]
+        encoded = encode(pages, writer, quality)
+        with result_path(path, _origins(pages), strip_metadata=strip_metadata) as partial_path:
             partial_path.write_bytes(encoded)
+    return notes
 
 
-def check_writable(pages: list[Picture], path: Path, *, strip_metadata: bool = False) -> None:
-    """Raise now what `write_pages` would raise after the slow work, by encoding one pixel of each page."""
-    suffix, side = path.suffix.lower(), max(max(page.pixels.shape[:2]) for page in pages)
-    with _errors_naming(path, "could not be encoded"):
-        if side > (limit := _LONGEST_SIDES.get(suffix, side)):
-            raise VarlideError(f"{suffix} holds sides of up to {limit} px, not {side}: use --format tiff")
-        _encode([replace(page, pixels=page.pixels[:1, :1]) for page in pages], suffix, strip_metadata)
+def check_writable(pages: list[Picture], path: Path, *, strip_metadata: bool = False) -> tuple[str, ...]:
+    """Raise or return what `write_pages` would, before the slow work, by encoding a pixel of each page."""
+    with errors_naming(path, "could not be encoded"):
+        writer, pages, notes = _plan(pages, Path(path), strip_metadata)
+        dots = [replace(page, pixels=page.pixels[:1, :1], compression=None, gain_map=None) for page in pages]
+        encode(dots, writer, None)
+    return notes
+
+
+def _plan(
+    pages: list[Picture], path: Path, strip_metadata: bool
+) -> tuple[Writer, list[Picture], tuple[str, ...]]:
+    check_not_an_input(path, _origins(pages))
+    writer = writer_for(pages, path.suffix.lower())
+    pages = [prepared(page, writer, strip_metadata) for page in pages]
+    return writer, pages, tuple(dict.fromkeys(note for page in pages for note in page.notes))
+
+
+def _origins(pages: list[Picture]) -> list[Origin]:
+    return list(dict.fromkeys(origin for page in pages for origin in page.origins))
 
 
 def _reader(path: Path) -> Callable[[Path, float], list[Picture]]:
@@ -77,11 +104,7 @@ def _reader(path: Path) -> Callable[[Path, float], list[Picture]]:
     with path.open("rb") as file:
         head = file.read(64)
     if head.startswith(b"\xff\xd8"):
-        return (
-            partial(pillow_frames.read_frames, "JPEG")
-            if path.suffix.lower() == ".mpo"
-            else vips_read.read_jpeg
-        )
+        return jpeg_read.read_mpo if path.suffix.lower() == ".mpo" else jpeg_read.read_jpeg
     if head and path.suffix.lower() in formats.RAW:
         return raw.read_raw
     if head.startswith(b"\x89PNG"):
@@ -95,34 +118,13 @@ def _reader(path: Path) -> Callable[[Path, float], list[Picture]]:
     if head[4:8] == b"ftyp":
         containers.check_boxes_are_whole(path)
         if head[8:12] == b"avis":
-            return partial(pillow_frames.read_frames, "AVIF")
+            return vips_read.read_avif_animation
         return vips_read.read_avif if b"avif" in head else heif.read_heif
     raise VarlideError("not a picture in a known format" if head else "the file is empty")
 
 
-def _encode(pages: list[Picture], suffix: str, strip_metadata: bool) -> bytes:
-    pages = [
-        replace(
-            page,
-            metadata=Metadata() if strip_metadata else refreshed(page.metadata, *page.pixels.shape[1::-1]),
-        )
-        for page in pages
-    ]
-    if suffix in formats.TIFF:
-        return vips_write.encode_tiff(pages)
-    if suffix in formats.HEIF:
-        return heif.encode_heif(pages)
-    if suffix not in _STILL_ENCODERS:
-        raise VarlideError(f"pictures cannot be written as {suffix or 'a file without a suffix'}")
-    if len(pages) == 1:
-        return _STILL_ENCODERS[suffix](pages[0])
-    if suffix in (".png", ".webp", ".avif") and pages[-1].duration is not None:
-        return pillow_frames.encode_frames(suffix[1:].upper(), pages)
-    raise VarlideError(f"{suffix} cannot hold these {len(pages)} pages or frames: use --format tiff")
-
-
 @contextmanager
-def _errors_naming(path: Path, codec_failure: str) -> Iterator[None]:
+def errors_naming(path: Path, codec_failure: str) -> Iterator[None]:
     """Whatever a codec raises about a file, as one line that names the file."""
     try:
         yield
@@ -141,4 +143,4 @@ def _errors_naming(path: Path, codec_failure: str) -> Iterator[None]:
         struct.error,
     ) as error:
         cause = getattr(error, "strerror", None) or " ".join(str(error).split())
-        raise VarlideError(f"{path}: {cause}") from error
+        raise VarlideError(f"{path}: {cause.removeprefix(f'{path}: ')}") from error

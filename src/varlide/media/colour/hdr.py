@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from varlide.media.colour.primaries import BT709, BT2020, PRIMARIES, rgb_to_xyz
-from varlide.media.depth import full_scale
+from varlide.media.depth import exceeds, full_scale
 
 # Transfer characteristics, as ITU-T H.273 and FFmpeg number them.
 LINEAR, PQ, HLG = 8, 16, 18
@@ -34,7 +34,7 @@ def hdr_to_sdr(pixels: np.ndarray, transfer: int, primaries: int = BT2020) -> np
     colours = 3 if pixels.shape[2] >= 3 else 1
     luminance, mix = (to_xyz[1], to_srgb) if colours == 3 else (np.ones(1), np.eye(1))
     top = full_scale(pixels.dtype)
-    beyond_white = transfer != LINEAR or pixels[..., :colours].max() > top
+    beyond_white = transfer != LINEAR or exceeds(pixels, top)
 
     flat = pixels.reshape(-1, pixels.shape[2])
     result = np.empty(flat.shape, np.uint16)

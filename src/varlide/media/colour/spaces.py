@@ -8,7 +8,7 @@ import numpy as np
 from varlide.media.colour.hdr import HDR_TRANSFERS, LINEAR, PQ, hdr_to_sdr
 from varlide.media.colour.icc import SRGB_CURVE, Curve, build_profile, linear_primaries, profile_tag
 from varlide.media.colour.primaries import BT709, PRIMARIES, Chromaticities
-from varlide.media.depth import OVERSHOOT
+from varlide.media.depth import OVERSHOOT, exceeds
 from varlide.media.picture import Picture
 
 # Other SDR transfers, BT.709's among them, are shown with sRGB's curve.
@@ -43,10 +43,12 @@ def from_linear_light(picture: Picture) -> Picture:
         pixels = np.nan_to_num(pixels, copy=False, posinf=1).clip(0)
     primaries = linear_primaries(picture.icc) if picture.icc and pixels.itemsize > 1 else None
     # Without a profile, only colours far beyond white show that a float picture is linear.
-    if is_float and not picture.icc and pixels[..., : 3 if pixels.shape[2] > 2 else 1].max() > OVERSHOOT:
+    if is_float and not picture.icc and exceeds(pixels, OVERSHOOT):
         primaries = PRIMARIES[BT709]
     if not primaries:
-        return replace(picture, pixels=np.minimum(pixels, 1, out=pixels) if is_float else pixels)
+        if is_float and pixels.max() > 1:
+            picture, pixels = picture.noting("values beyond white clipped"), np.minimum(pixels, 1, out=pixels)
+        return replace(picture, pixels=pixels)
     # Naming sRGB's primaries leaves the picture's own untouched.
     notes = (*picture.notes, "linear light gamma-encoded")
     encoded = replace(picture, pixels=hdr_to_sdr(pixels, LINEAR, BT709), icc=None, notes=notes)

@@ -11,4 +11,6 @@ def side_by_side(before: Picture, after: Picture) -> Picture:
     halves = [to_depth(picture.pixels, np.uint8) for picture in (before, after)]
     if halves[0].shape != halves[1].shape:  # the output's format dropped alpha, or has no grey
         halves = [rgb_bytes(half) for half in halves]
-    return Picture(np.concatenate(halves, axis=0 if width > 2 * height else 1), before.icc)
+    return Picture(
+        np.concatenate(halves, axis=0 if width > 2 * height else 1), before.icc, origins=before.origins
+    )

@@ -7,14 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyvips
 from PIL import Image, ImageOps, ImageSequence, PngImagePlugin
 
 from varlide.media.picture import Metadata, Picture, check_size, to_depth
-
-_QUALITY: dict[str, dict[str, Any]] = {
-    "WEBP": {"quality": 95},
-    "AVIF": {"quality": 92, "subsampling": "4:4:4"},
-}
+from varlide.media.stills.metadata import exif_orientation
 
 
 def read_frames(kind: str, path: Path, max_megapixels: float) -> list[Picture]:
@@ -26,13 +23,12 @@ def read_frames(kind: str, path: Path, max_megapixels: float) -> list[Picture]:
         return [_decode(frame, lossless=kind in ("BMP", "PNG")) for frame in ImageSequence.Iterator(image)]
 
 
-def encode_frames(kind: str, frames: list[Picture]) -> bytes:
+def encode_frames(kind: str, frames: list[Picture], quality: int = 0) -> bytes:
     first, *others = (_to_pillow(frame.pixels) for frame in frames)
     head = frames[0]
     carried = {"icc_profile": head.icc, "exif": head.metadata.exif, "xmp": head.metadata.xmp, "dpi": head.dpi}
-    options: dict[str, Any] = {name: value for name, value in carried.items() if value} | _QUALITY.get(
-        kind, {}
-    )
+    options: dict[str, Any] = {name: value for name, value in carried.items() if value}
+    options |= {"quality": quality, "subsampling": "4:4:4"}  # for the formats that take them
     if others:
         durations = [round(frame.duration or 0) for frame in frames]
         options |= {"save_all": True, "append_images": others, "duration": durations, "loop": head.loops}
@@ -45,6 +41,12 @@ def encode_frames(kind: str, frames: list[Picture]) -> bytes:
 
 
 def encode_bmp(picture: Picture) -> bytes:
+    if picture.icc:  # a BMP is read as sRGB
+        image = pyvips.Image.new_from_array(to_depth(picture.pixels, np.uint8), interpretation="auto").copy()
+        image.set_type(pyvips.GValue.blob_type, "icc-profile-data", picture.icc)
+        picture = replace(
+            picture, pixels=image.icc_transform("srgb").numpy().reshape(image.height, image.width, -1)
+        )
     channels = picture.pixels.shape[2]
     if channels % 2:
         return encode_frames("BMP", [picture])
@@ -74,4 +76,5 @@ def _decode(frame: Image.Image, lossless: bool) -> Picture:
         lossless=lossless,
         duration=info.get("duration"),
         loops=info.get("loop", 0),
+        orientation=exif_orientation(info.get("exif")),
     )
