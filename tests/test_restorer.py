@@ -153,8 +153,9 @@ def test_only_fitting_safetensors_load(tmp_path):
     del tensors["vicm.camera"]
     for header, cause in [
         (None, "not varlide's"),
+        ({"varlide_format": "3"}, "released format"),
         ({"varlide_format": "99"}, "newer varlide"),
-        ({"varlide_format": str(FORMAT), "config": json.dumps({})}, r"vicm\.camera"),
+        ({"varlide_format": str(FORMAT), "backbone": "compact", "config": json.dumps({})}, r"vicm\.camera"),
     ]:
         save_file(tensors, path, header)
         with pytest.raises(VarlideError, match=cause):
@@ -165,6 +166,7 @@ def test_only_fitting_safetensors_load(tmp_path):
 
 
 def test_the_shipped_weights_keep_their_limits():
+    assert not load_chain().supplied
     assert SHIPPED.stat().st_size <= 16 * 2**20
     assert sum(parameter.numel() for parameter in load_chain().parameters()) <= 8_000_000
 

@@ -2,18 +2,12 @@
 
 import numpy as np
 import pytest
-import torch
 from scipy import ndimage
 from skimage import data
-from tiny import CPU, decibels, photos
+from tiny import decibels
 
 from varlide import Restorer, restore
 from varlide.models.precision import Precision
-from varlide.training.chance import seeded
-from varlide.training.corpus import Corpus
-from varlide.training.degrade import MARGIN
-from varlide.training.stages.base import capped_psnr
-from varlide.training.stages.toned import toned_batch
 
 PHOTO = data.astronaut()[:384, 64:448]
 
@@ -86,22 +80,23 @@ def test_blur_alone_is_removed_and_denoising_alone_keeps_it():
     assert decibels(restore(spoiled, deblur=0), spoiled) > 38
 
 
-@torch.no_grad()
-def test_another_pictures_tokens_make_results_worse_on_average():
-    chain = Restorer.load(device="cpu").chain
-    with seeded(0, CPU):
-        batch = toned_batch(chain, Corpus(photos(), CPU).crops(144, 128 + 2 * MARGIN))
-    transformer, predict = chain.backbone.transformer, chain.backbone.transformer.forward
+def test_the_decoder_reads_the_tokens():
+    """Other tokens give another picture. How much worse it is, benchmarks/ablation.py measures."""
+    restorer, spoiled = Restorer.load(device="cpu"), noisy(shaken(PHOTO, 11)[:128, :256], 6)
+    restorer.precision = Precision()
+    transformer, own = restorer.chain.backbone.transformer, restorer(spoiled)
+    predict = transformer.forward
 
-    def score():
-        return capped_psnr(chain.sharpen(batch.observed, Precision()), batch.sharp)
+    def with_tokens_moved(windows):
+        def forced(*inputs):
+            tokens = [logits.argmax(-1).roll(windows, 0) for logits in predict(*inputs).logits]
+            return transformer.forced(*inputs[:3], tokens)
 
-    def foreign(*inputs):
-        tokens = [logits.argmax(-1).roll(1, 0) for logits in predict(*inputs).logits]
-        return transformer.forced(*inputs[:3], tokens)
+        transformer.forward = forced
+        return restorer(spoiled)
 
-    own, transformer.forward = score(), foreign
-    assert score() < own - 0.1
+    assert decibels(with_tokens_moved(0), own) > 70
+    assert decibels(with_tokens_moved(1), own) < 55
 
 
 def test_a_shake_too_long_for_the_finest_level_is_removed():

@@ -16,6 +16,7 @@ from varlide.training.corpus import Corpus
 from varlide.training.stages.base import Photos
 
 CPU = torch.device("cpu")
+SMALL_VALIDATION = ["--validation-side", "64"]
 BACKBONE = CompactConfig(
     widths=(16, 16, 16, 16),
     encoder_depths=(1, 1, 1, 1),

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import torch
+from tiny import SMALL_VALIDATION
 
 from varlide.cli.main import run
 
@@ -46,7 +47,7 @@ def steps_on_two_ranks(launcher, objective, command):
 
 
 def test_two_processes_share_a_run_and_resume_from_one_checkpoint(folder):
-    command = ["train", *folder, "--stage", "tokenizer", "--steps"]
+    command = ["train", *folder, *SMALL_VALIDATION, "--stage", "tokenizer", "--steps"]
     assert run([*command, "2"]) == 0
     assert (
         steps_on_two_ranks(TORCHRUN, "varlide.training.stages.tokenizer:TokenizerStage", [*command, "5"]) == 3

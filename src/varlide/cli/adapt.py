@@ -51,7 +51,8 @@ def adapt(
     restorer = Restorer.load(**asdict(model) | start)
     identity = asdict(settings) | asdict(model) | {"photos": [path.resolve() for path in paths]}
     if accelerator.is_main_process:
-        run.claim(identity, lambda path: save_chain(restorer.chain, path))
+        defaults = asdict(DEFAULT_ADAPTING) | asdict(DEFAULT_MODEL)
+        run.claim(identity, defaults, lambda path: save_chain(restorer.chain, path))
     accelerator.wait_for_everyone()
     with reporting("adapt", accelerator.is_main_process) as report:
         drift = adapt_to(

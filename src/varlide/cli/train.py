@@ -13,6 +13,8 @@ from varlide.training.runs import RunFolder
 from varlide.training.settings import Training
 
 DEFAULT_TRAINING = Training()
+FREE_TO_CHANGE = ("steps", "minutes", "validation_side")
+"""A run may go on with other values of these. Any other change makes it another run."""
 
 
 def train(
@@ -53,6 +55,7 @@ def train(
     from varlide.training.corpus import read_small
     from varlide.training.loop import start_accelerator
     from varlide.training.pretraining import STAGES, pretrain, split
+    from varlide.training.validation import RenderedValidation
 
     accelerator = start_accelerator(device)
     torch.manual_seed(settings.seed)
@@ -60,16 +63,17 @@ def train(
     chain = Chain(ChainConfig()) if scratch else load_chain(run.kept_start or weights)
     corpus = split([read_small(path) for path in paths], accelerator.device)
     start = "scratch" if scratch else weights and weights.resolve()
-    # A longer budget may take a run further; anything else makes it another run.
-    identity = asdict(settings) | {"steps": None, "minutes": None, "photos": photos.resolve(), "start": start}
+    identity = {name: value for name, value in asdict(settings).items() if name not in FREE_TO_CHANGE}
+    identity |= {"photos": photos.resolve(), "start": start}
     if accelerator.is_main_process:
-        run.claim(identity, lambda path: save_chain(chain, path))
+        run.claim(identity, asdict(DEFAULT_TRAINING), lambda path: save_chain(chain, path))
     accelerator.wait_for_everyone()
     chain = load_chain(run.start)
-    from_shipped = not start
+    from_shipped, validation = not start, RenderedValidation(corpus.held_out, settings.validation_side)
     for stage in STAGES if settings.stage == "all" else [settings.stage]:
         with reporting(stage, accelerator.is_main_process) as report:
-            pretrain(stage, chain, corpus, settings, run.path / stage, accelerator, report, from_shipped)
+            folder = run.path / stage
+            pretrain(stage, chain, corpus, settings, folder, accelerator, report, from_shipped, validation)
         if accelerator.is_main_process:
             save_chain(chain, output)
     if accelerator.is_main_process:

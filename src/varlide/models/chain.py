@@ -23,9 +23,13 @@ class ChainConfig:
 
 
 class Chain(nn.Module):
+    """A new part needs a line here and its sizes in `ChainConfig`. Older files get the shipped one."""
+
     def __init__(self, config: ChainConfig) -> None:
         super().__init__()
         self.config = config
+        self.supplied: set[str] = set()
+        """The names of the tensors that its weights file lacked."""
         self.student = Student()
         self.vicm = Vicm(config.vicm_width, config.statistics_width)
         self.blur = BlurEstimator(config.backbone.blur_width)

@@ -1,13 +1,11 @@
 """The one training loop: budget, schedule, validation, checkpoints and resuming."""
 
 import json
-import pickle
 import time
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import torch
 from PIL import Image
@@ -15,8 +13,20 @@ from torch import Tensor
 
 from varlide.errors import VarlideError, import_extra
 from varlide.media.atomic import atomic_path
+from varlide.models.chain import Chain
 from varlide.ops.colour import as_bytes
 from varlide.training.chance import seeded
+from varlide.training.checkpoint import (
+    CHECKPOINT,
+    LOG,
+    SHEET,
+    CannotResume,
+    Checkpoint,
+    fingerprint,
+    read_checkpoint,
+    set_aside,
+    write_checkpoint,
+)
 from varlide.training.objective import Objective
 from varlide.training.optimiser import Optimiser
 
@@ -25,6 +35,8 @@ if TYPE_CHECKING:
 
 Report = Callable[[float, dict[str, float]], None]
 """Told the share of the run that is done, and figures to show."""
+ChainValidation = Callable[[Chain], dict[str, float]]
+"""Figures of the whole chain, which are logged beside the stage's own."""
 
 
 @dataclass(frozen=True)
@@ -98,20 +110,6 @@ def _replayed(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
     return replay
 
 
-def _fingerprint(objective: Objective) -> int:
-    checksum = 0
-    for tensor in objective.state_dict().values():
-        checksum = zlib.crc32(tensor.cpu().contiguous().numpy().data, checksum)
-    return checksum
-
-
-def read_checkpoint(path: Path) -> dict[str, Any]:
-    try:
-        return torch.load(path, "cpu", weights_only=True)
-    except (RuntimeError, KeyError, ValueError, EOFError, pickle.UnpicklingError) as error:
-        raise VarlideError(f"{path}: not a checkpoint") from error
-
-
 class _Run:
     """A run's state, and its checkpoint."""
 
@@ -119,31 +117,43 @@ class _Run:
         self.objective, self.schedule, self.folder = objective, schedule, folder
         self.optimiser = Optimiser(objective, schedule.muon)
         self.trained = {name: value for name, value in objective.named_parameters() if value.requires_grad}
+        self.optimised = list(self.trained)
         self.step, self.seconds = 0, 0.0
-        self.checkpoint, self.start = folder / "checkpoint.pt", _fingerprint(objective)
+        self.start = fingerprint(objective.chain)
 
-    def resume(self) -> None:
-        state = read_checkpoint(self.checkpoint)
-        try:
-            # An earlier stage has been taken further, and this checkpoint would undo that.
-            if state["start"] != self.start:
-                return
-            with torch.no_grad():
-                for name in self.trained | state["trained"]:
-                    self.objective.get_parameter(name).copy_(state["trained"][name])
-            # A checkpoint in which more was trained goes on with a fresh optimiser.
-            if len(state["trained"]) == len(self.trained):
-                self.optimiser.load_state_dict(state["optimiser"])
-        except (RuntimeError, AttributeError, KeyError, ValueError) as error:
-            raise VarlideError(f"{self.checkpoint}: not a checkpoint of this stage and model") from error
-        self.step, self.seconds = state["step"], state["seconds"]
+    def resume(self, accelerator: "Accelerator") -> None:
+        """Go on from the folder's checkpoint. One that does not apply is set aside."""
+        reason = None
+        if (self.folder / CHECKPOINT).exists():
+            try:
+                self._load(read_checkpoint(self.folder, self.objective))
+            except CannotResume as error:
+                reason = str(error)
+        # Every process must have read it before the first one moves it.
+        accelerator.wait_for_everyone()
+        if reason and accelerator.is_main_process:
+            set_aside(self.folder, reason)
 
-    def save(self) -> dict[str, float]:
-        state = {"format": 1, "start": self.start, "step": self.step, "seconds": self.seconds}
-        with atomic_path(self.checkpoint) as partial:
-            torch.save(state | {"trained": self.trained, "optimiser": self.optimiser.state_dict()}, partial)
-        figures = validate(self.objective, self.schedule.validation_batches, self.folder / "validation.jpg")
-        with (self.folder / "log.jsonl").open("a") as log:
+    @torch.no_grad()
+    def _load(self, checkpoint: Checkpoint) -> None:
+        for name, tensor in checkpoint.trained.items():
+            self.objective.get_parameter(name).copy_(tensor)
+        # The optimiser's state is stored by position, so it starts afresh for another set of tensors.
+        if checkpoint.optimised == self.optimised:
+            self.optimiser.load_state_dict(checkpoint.optimiser)
+        # A tensor that the stage no longer trains keeps what it has learnt, in later checkpoints too.
+        self.trained |= {name: self.objective.get_parameter(name) for name in checkpoint.trained}
+        self.step, self.seconds = checkpoint.step, checkpoint.seconds
+
+    def save(self, validate_chain: ChainValidation | None) -> dict[str, float]:
+        checkpoint = Checkpoint(
+            self.start, self.step, self.seconds, {**self.trained}, self.optimised, self.optimiser.state_dict()
+        )
+        write_checkpoint(checkpoint, self.folder)
+        figures = validate(self.objective, self.schedule.validation_batches, self.folder / SHEET)
+        if validate_chain:
+            figures |= validate_chain(self.objective.chain)
+        with (self.folder / LOG).open("a") as log:
             line = {"step": self.step, "seconds": self.seconds, "rate": self.optimiser.rate.item(), **figures}
             print(json.dumps(line), file=log)
         return figures
@@ -155,13 +165,13 @@ def fit(
     folder: Path,
     accelerator: "Accelerator",
     report: Report = lambda _done, _figures: None,
+    validate_chain: ChainValidation | None = None,
 ) -> None:
     """Train until the budget is spent, going on from a checkpoint in `folder` that began at these weights."""
     device, alone = accelerator.device, accelerator.num_processes == 1
     objective.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     run = _Run(objective, schedule, folder)
-    if run.checkpoint.exists():
-        run.resume()
+    run.resume(accelerator)
     model = objective if alone else accelerator.prepare(objective)
 
     def step() -> Tensor:
@@ -196,5 +206,5 @@ def fit(
             ):
                 saved = run.seconds
                 if accelerator.is_main_process:
-                    report(progress, {"step": run.step, **run.save()})
+                    report(progress, {"step": run.step, **run.save(validate_chain)})
     accelerator.wait_for_everyone()

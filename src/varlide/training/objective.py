@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
+from varlide.models.chain import Chain
+
 
 class StepResult(NamedTuple):
     loss: Tensor
@@ -20,6 +22,7 @@ class Objective(nn.Module):
     copy from the host or use Python's random numbers, unless `replayable` is false.
     """
 
+    chain: Chain
     replayable = True
 
     def train_only(self, *parts: nn.Module | nn.Parameter) -> None:

@@ -14,7 +14,7 @@ from varlide.training.adapt.reference_free import LazySource, Recipe, ReferenceF
 from varlide.training.chance import seeded
 from varlide.training.corpus import Corpus
 from varlide.training.degrade import MARGIN, degrade
-from varlide.training.loop import Report, Schedule, fit
+from varlide.training.loop import ChainValidation, Report, Schedule, fit
 from varlide.training.objective import Objective
 from varlide.training.settings import StageName, Training
 from varlide.training.stages.backbone import BackboneStage, PooledBackboneStage
@@ -101,6 +101,7 @@ def pretrain(
     accelerator: "Accelerator",
     report: Report,
     from_shipped: bool = False,
+    validate_chain: ChainValidation | None = None,
 ) -> None:
     """Run one stage on `chain`, or go on with it from `folder`."""
     defaults = STAGES[stage]
@@ -112,6 +113,6 @@ def pretrain(
     )
     if stage == "student":
         recipe = Distillation(truth=schedule)
-        train_student(chain, photos, folder, accelerator, report, recipe)
+        train_student(chain, photos, folder, accelerator, report, recipe, validate_chain)
         return
-    fit(objective_for(stage, chain, photos, settings), schedule, folder, accelerator, report)
+    fit(objective_for(stage, chain, photos, settings), schedule, folder, accelerator, report, validate_chain)

@@ -14,6 +14,13 @@ def _require_positive(**values: float | None) -> None:
             raise ValueError(f"{name} must be more than 0, not {value}")
 
 
+def _require_side(**values: int | None) -> None:
+    _require_positive(**values)
+    for name, value in values.items():
+        if value and value % 64:
+            raise ValueError(f"{name} must be a multiple of 64, not {value}")
+
+
 @dataclass(frozen=True)
 class Budget:
     steps: int | None = None
@@ -28,9 +35,8 @@ class Budget:
     """Seeds the random draws."""
 
     def __post_init__(self) -> None:
-        _require_positive(steps=self.steps, batch=self.batch, side=self.side, rate=self.rate)
-        if self.side and self.side % 64:
-            raise ValueError(f"side must be a multiple of 64, not {self.side}")
+        _require_positive(steps=self.steps, batch=self.batch, rate=self.rate)
+        _require_side(side=self.side)
 
 
 @dataclass(frozen=True)
@@ -41,10 +47,13 @@ class Training(Budget):
     """Stop after this long. All stages share it; the VLM's labelling comes on top."""
     compile: bool = False
     """Compile the backbone stage, which repays a run of more than ten minutes on a GPU."""
+    validation_side: int = 2048
+    """The side of the largest pictures that are restored whole at each checkpoint, a multiple of 64."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _require_positive(minutes=self.minutes)
+        _require_side(validation_side=self.validation_side)
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from varlide.models.assessor import Student
 from varlide.models.chain import Chain
 from varlide.options import ModelChoice
 from varlide.training.chance import Dice
-from varlide.training.loop import Report, Schedule, fit
+from varlide.training.loop import ChainValidation, Report, Schedule, fit
 from varlide.training.objective import Objective, StepResult
 from varlide.training.stages.base import Photos
 from varlide.training.stages.labels import Labeller, Labels, true_labels
@@ -25,10 +24,11 @@ class StudentStage(Objective):
     """Fits the student, or only its two heads, to a fixed set of labels."""
 
     def __init__(
-        self, student: Student, training: Labels, held_out: Labels, heads_only: bool, count: int = 32
+        self, chain: Chain, training: Labels, held_out: Labels, heads_only: bool, count: int = 32
     ) -> None:
         super().__init__()
-        self.student, self.labels, self.count = student, (training, held_out), count
+        self.chain, self.labels, self.count = chain, (training, held_out), count
+        student = chain.student
         self.train_only(*((student.visibility, student.blur) if heads_only else (student,)))
 
     def batch(self, validation: bool) -> tuple[Tensor, Tensor]:
@@ -43,7 +43,7 @@ class StudentStage(Objective):
 
     def forward(self, batch: tuple[Tensor, Tensor]) -> StepResult:
         views, wanted = batch
-        errors = functional.smooth_l1_loss(self.student(views), wanted, reduction="none", beta=0.3)
+        errors = functional.smooth_l1_loss(self.chain.student(views), wanted, reduction="none", beta=0.3)
         visibility, blur = errors.mean(0)
         return StepResult(visibility + blur, {"visibility": visibility, "blur": blur})
 
@@ -58,7 +58,7 @@ class TruthStage(StudentStage):
         most = 12_000 if photos.training.device.type == "cuda" else 4800
         pool = min(most, steps * count // 4) if steps else most
         training, held_out = true_labels(photos.training, pool), true_labels(photos.held_out, min(pool, 128))
-        super().__init__(chain.student, training, held_out, heads_only=False, count=count)
+        super().__init__(chain, training, held_out, heads_only=False, count=count)
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,7 @@ def train_student(
     accelerator: "Accelerator",
     report: Report = lambda _done, _figures: None,
     recipe: Distillation | None = None,
+    validate_chain: ChainValidation | None = None,
 ) -> None:
     """Label, pre-train and fit `chain.student`. Called again with the same folder, it goes on from there."""
     recipe = recipe or Distillation()
@@ -96,5 +97,5 @@ def train_student(
         )
     truth = TruthStage(chain, photos, recipe.truth.steps)
     fit(truth, recipe.truth, folder / "truth", accelerator, part(0.75, 0.2))
-    stage = StudentStage(chain.student, training, held_out, heads_only=True)
-    fit(stage, recipe.fitting, folder / "teacher", accelerator, part(0.95, 0.05))
+    stage = StudentStage(chain, training, held_out, heads_only=True)
+    fit(stage, recipe.fitting, folder / "teacher", accelerator, part(0.95, 0.05), validate_chain)
