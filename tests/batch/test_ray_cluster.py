@@ -77,6 +77,7 @@ def test_two_nodes_match_a_local_run_through_killed_workers(tmp_path, monkeypatc
     [
         ([{"CPU": 8, "GPU": 2, "memory": 64e9}, {"CPU": 4, "memory": 64e9}], None, (2, {"num_gpus": 1})),
         ([{"CPU": 8, "GPU": 2, "memory": 64e9}, {"CPU": 4, "memory": 64e9}], "cpu", (12, {"num_cpus": 1})),
+        ([{"CPU": 8, "GPU": 1, "accelerator_type:M2-Pro": 1, "memory": 64e9}], None, (8, {"num_cpus": 1})),
         ([{"CPU": 16, "memory": 9e9}, {"memory": 1e9}], None, (4, {"num_cpus": 4})),
     ],
 )

@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import pickle
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -21,6 +22,8 @@ from varlide.errors import VarlideError, import_extra
 
 _MAX_BATCH = 16
 _WORKER_MEMORY = 2 << 30
+# Ray counts these as GPUs, but the model needs CUDA. NVIDIA's M40 and M60 have two digits.
+_APPLE_GPU = re.compile(r"accelerator_type:M\d\b")
 _ATTEMPTS = 2  # in each of the two rounds
 
 
@@ -127,7 +130,7 @@ def _map(
 def worker_pool(ray: ModuleType, device: str | None) -> tuple[int, dict[str, int]]:
     """How many workers, and what each reserves: a GPU, or as few cores as leave each enough memory."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    gpus = sum(int(node.get("GPU", 0)) for node in nodes)
+    gpus = sum(int(node.get("GPU", 0)) for node in nodes if not any(map(_APPLE_GPU.match, node)))
     if gpus and device != "cpu":
         return gpus, {"num_gpus": 1}
     sizes = [(int(node["CPU"]), node.get("memory", math.inf)) for node in nodes if node.get("CPU", 0) >= 1]
