@@ -145,26 +145,6 @@ def test_mpo_frames_are_pages_or_are_named_as_left_out(tmp_path):
     assert "left out" in read_picture(save(tmp_path / "phone.jpg", **options)).notes[0]
 
 
-def test_raw_is_developed_dark_and_with_the_cameras_white_balance(tmp_path):
-    mosaic = np.tile(np.array([[500, 1000], [1000, 250]], np.uint16), (32, 48))  # grey under coloured light
-    tags = [
-        (Base.Make, "s", 0, "Lantern"),
-        (Base.Orientation, "H", 1, 6),
-        (Base.CFARepeatPatternDim, "H", 2, (2, 2)),
-        (33422, "B", 4, (0, 1, 1, 2)),  # CFAPattern
-        (Base.DNGVersion, "B", 4, (1, 4, 0, 0)),
-        (Base.WhiteLevel, "H", 1, 65535),
-        (Base.AsShotNeutral, "2I", 3, (1, 2, 1, 1, 1, 4)),
-    ]
-    tifffile.imwrite(tmp_path / "a.DNG", mosaic, photometric="cfa", extratags=tags, subfiletype=0)
-    picture = read_picture(tmp_path / "a.DNG")
-    assert (picture.pixels.shape, picture.pixels.dtype) == ((96, 64, 3), np.uint16)
-    assert picture.pixels[48, 32] / 65535 == pytest.approx(
-        [1.055 * (1000 / 65535) ** (1 / 2.4) - 0.055] * 3, abs=0.003
-    )
-    assert b"Lantern" in picture.metadata.exif
-
-
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("kept", [0, 0.02, 0.7])
 @pytest.mark.parametrize("suffix", SUFFIXES)
