@@ -59,6 +59,8 @@ def comparison_name(output: str) -> str:
 
 def _suffix(path: Path, format_suffix: str | None) -> str:
     """A picture format leaves videos as they are, and the other way round."""
+    if format_suffix == ".dng" and path.suffix.lower() not in formats.RAW:
+        return path.suffix + format_suffix  # it is refused, and must not cost the RAW beside it its name
     if format_suffix and formats.is_video(path) == (format_suffix in formats.VIDEOS):
         return format_suffix
     return formats.output_suffix(path)

@@ -18,6 +18,7 @@ class Settings:
     model: ModelChoice = field(default_factory=ModelChoice)
     strip_metadata: bool = False
     max_megapixels: float = formats.MAX_MEGAPIXELS
+    quality: int | None = None
 
     def recipe(self) -> str:
         """A digest of all that decides a result. Weights count by their content; the device does not."""
@@ -25,6 +26,7 @@ class Settings:
         facts = {
             **asdict(self.options),
             "strip_metadata": self.strip_metadata,
+            "quality": self.quality,
             "weights": _contents(model.weights or _SHIPPED_WEIGHTS),
             "backbone": model.backbone,
             "varsr": model.varsr_folder and _contents(model.varsr_folder),

@@ -17,6 +17,7 @@ from varlide.engine.pages import restore_pages
 from varlide.errors import VarlideError
 from varlide.media import formats
 from varlide.media.atomic import scratch_folder
+from varlide.media.dng import LinearRaw, read_linear, write_dng
 from varlide.media.pictures import Picture, check_writable, read_pages, write_pages, write_picture
 from varlide.media.stills.comparison import side_by_side
 
@@ -64,13 +65,16 @@ class Worker:
         read = partial(read_pages, max_megapixels=self.settings.max_megapixels)
         with _step(work):
             work.source = File(source)
-            if not formats.is_video(source):
+            if job.finished:
+                work.pages = read(target.with_name(job.finished))
+            elif target.suffix.lower() == ".dng":
+                work.pages = [read_linear(source, max_megapixels=self.settings.max_megapixels)]
+            elif not formats.is_video(source):
                 work.pages = read(source)
+                check_writable(work.pages, target, strip_metadata=self.settings.strip_metadata)
                 work.original = work.pages[0] if job.request.compare else None
-                if job.finished:
-                    work.pages = read(target.with_name(job.finished))
-                else:
-                    check_writable(work.pages, target, strip_metadata=self.settings.strip_metadata)
+            if job.request.compare and not work.original:
+                work.original = read(source)[0]
         return work
 
     def restore(self, work: Work, progress: Callable[[float], None] = lambda share: None) -> Work:
@@ -91,9 +95,13 @@ class Worker:
         job, strip = work.job, self.settings.strip_metadata
         if not work.failure and work.pages:
             with _step(work), self._saving(work) as (result, comparison):
-                if not job.finished:
-                    write_pages(work.pages, result, strip_metadata=strip)
-                    work.notes += [note for page in work.pages for note in page.notes]
+                if isinstance(work.pages[0], LinearRaw):
+                    work.notes += write_dng(work.pages[0], result, strip_metadata=strip)
+                    if work.original:  # which is developed, so the result must be too
+                        work.pages = read_pages(result, max_megapixels=self.settings.max_megapixels)
+                elif not job.finished:
+                    quality = self.settings.quality
+                    work.notes += write_pages(work.pages, result, strip_metadata=strip, quality=quality)
                 if work.original:
                     write_picture(
                         side_by_side(work.original, work.pages[0]), comparison, strip_metadata=strip

@@ -27,9 +27,10 @@ from varlide.cli.common import (
 from varlide.errors import VarlideError
 from varlide.media import formats
 from varlide.media.atomic import remove_leftovers
-from varlide.options import check_strengths
+from varlide.options import Options, check_strengths
+from varlide.raw import dng_options
 
-_WRITABLE = formats.WRITABLE_PICTURES | formats.WRITABLE_VIDEOS
+_WRITABLE = formats.WRITABLE_PICTURES | formats.WRITABLE_VIDEOS | {".dng"}
 
 
 def restore(
@@ -38,6 +39,7 @@ def restore(
     *,
     output: Annotated[str, Parameter(alias="-o")] = str(formats.USUAL_OUTPUT),
     format: str | None = None,
+    quality: Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=100))] = None,
     overwrite: Switch = False,
     strip_metadata: Switch = False,
     compare: Switch = False,
@@ -56,7 +58,9 @@ def restore(
     output
         A folder that mirrors the inputs' names or, for one input file, a file name.
     format
-        The format to write, as a suffix such as png or tif. By default the input's own.
+        The format to write, as a suffix such as png or tif. By default the input's own. For RAW, also dng.
+    quality
+        Of JPEG, WebP, AVIF and HEIC results, from 1 to 100. By default it follows the input's.
     overwrite
         Redo finished files, and replace those that were edited or that varlide did not write. Never an input.
     strip_metadata
@@ -80,8 +84,10 @@ def restore(
         _check_file(inputs[0], destination, format_suffix)
     else:
         _check_folder(inputs, destination)
+    if (destination.suffix.lower() if is_file else format_suffix) == ".dng":
+        options = _without_tone(options)
     check_strengths(options, model.backbone)
-    settings = Settings(options, model, strip_metadata, max_megapixels)
+    settings = Settings(options, model, strip_metadata, max_megapixels, quality)
     request = Request(settings.recipe(), compare, overwrite, may_number=not is_file)
     plan = make_plan(inputs, destination, request, format_suffix)
     if not plan.jobs and not plan.settled:
@@ -136,6 +142,13 @@ def _run(
         return worker.device
 
 
+def _without_tone(options: Options) -> Options:
+    try:
+        return dng_options(options)
+    except VarlideError as error:
+        raise WrongCall(error) from error
+
+
 def _names_a_file(inputs: list[Path], output: str) -> bool:
     """Whether `output` is the result itself rather than a folder for results."""
     path = Path(output)
@@ -148,6 +161,8 @@ def _check_file(source: Path, output: Path, format_suffix: str | None) -> None:
     suffix, is_video = output.suffix.lower(), formats.is_video(source)
     if suffix not in _WRITABLE or formats.is_video(output) != is_video:
         raise WrongCall(f"{output}: a {'video' if is_video else 'picture'} cannot be written as {suffix}")
+    if suffix == ".dng" and source.suffix.lower() not in formats.RAW:
+        raise WrongCall(f"{source}: only a RAW file can be written as DNG")
     if format_suffix and not any({suffix, format_suffix} <= same for same in ({suffix}, *formats.SYNONYMS)):
         raise WrongCall(f"{output} and --format {format_suffix[1:]} disagree")
 
