@@ -99,6 +99,12 @@ def test_a_deblurred_lamp_has_no_streak_in_the_map(tmp_path, ground):
     assert after[LAMP].mean() == pytest.approx(2, abs=0.05)
 
 
+def test_a_soft_streak_leaves_no_outline_where_it_was_as_bright_as_the_lifted_ground(tmp_path):
+    source = ultra_hdr(tmp_path / "a.jpg", pyvips.Image.new_from_array(night()).gaussblur(4).numpy())
+    after = gains(restored(source, night(streak=False, ground=110))[0])
+    assert np.abs(after[76:116, 90:180] - after[GROUND].mean()).max() < 0.05
+
+
 def test_the_gain_map_turns_with_the_picture(tmp_path):
     source = ultra_hdr(tmp_path / "a.jpg", night(), orientation=6)
     assert np.abs(gains(restored(source)[0]) - np.rot90(gains(source), -1)).mean() < 0.03

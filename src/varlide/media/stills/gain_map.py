@@ -16,6 +16,7 @@ _LEVELS = np.arange(256, dtype=np.float32)
 _STOPS = np.log2((_LEVELS / 255) ** 2.2 + 1 / 64)
 _UNCHANGED, _CHANGED = 0.15, 0.6  # stops by which a pixel's brightness moved
 _NOISE = 0.25  # stops of that which may be the original's noise
+_REACH = 3  # pixels of the map
 _BIN = 8  # levels of brightness
 _BAND = 256  # rows at a time
 
@@ -36,26 +37,33 @@ def refitted(gain_map: GainMap, pixels: np.ndarray) -> GainMap:
     given to a pixel is taken off its gain.
     """
     before, after = gain_map.brightness, brightness(pixels, *gain_map.brightness.shape)
-    step = max(1, round(before.size**0.5 / 512))
-    sample = np.s_[::step, ::step]
-    change = _STOPS[after[sample]] - _STOPS[before[sample]]
-    dimming = min(float(np.median(change)), 0)  # of the whole picture, which is no reason to lose gain
+    change = _STOPS[after] - _STOPS[before]
+    weight = _weight(change)
+    sample = (slice(None, None, max(1, round(before.size**0.5 / 512))),) * 2
+    dimming = min(float(np.median(change[sample])), 0)  # of the whole picture: no reason to lose gain
+    spent = np.maximum(np.maximum(change[sample], dimming - change[sample]) - _UNCHANGED, 0)
     lowest = tuple(min(stops, 0) for stops in gain_map.lowest)
     old = gain_map.picture.pixels
     new = np.empty_like(old)
     for channel in range(old.shape[2]):
         low, high, gamma = gain_map.lowest[channel], gain_map.highest[channel], gain_map.gamma[channel]
         gains = low + (high - low) * (_LEVELS / 255) ** (1 / gamma)
-        spent = np.maximum(np.maximum(change, dimming - change) - _UNCHANGED, 0)
         typical = _median_by_level(after[sample], _reduced(gains[old[..., channel][sample]], spent))
         for top in range(0, len(old), _BAND):
             rows = slice(top, top + _BAND)
-            gain, moved = gains[old[rows, :, channel]], _STOPS[after[rows]] - _STOPS[before[rows]]
-            fitted = np.minimum(typical[after[rows]], _reduced(gain, np.maximum(moved - _NOISE, 0)))
-            gain += (fitted - gain) * np.clip((np.abs(moved) - _UNCHANGED) / (_CHANGED - _UNCHANGED), 0, 1)
+            gain = gains[old[rows, :, channel]]
+            fitted = np.minimum(typical[after[rows]], _reduced(gain, np.maximum(change[rows] - _NOISE, 0)))
+            gain += (fitted - gain) * weight[rows]
             share = np.clip((gain - lowest[channel]) / max(high - lowest[channel], 1e-6), 0, 1)
             new[rows, :, channel] = share**gamma * 255 + 0.5
     return replace(gain_map, picture=replace(gain_map.picture, pixels=new), brightness=after, lowest=lowest)
+
+
+def _weight(change: np.ndarray) -> np.ndarray:
+    """How far each pixel counts as changed. Amid changed ones, so does one that happens to be as it was."""
+    own = np.clip((np.abs(change) - _UNCHANGED) / (_CHANGED - _UNCHANGED), 0, 1)
+    around = pyvips.Image.new_from_array(own).gaussblur(_REACH, precision="float").numpy().reshape(own.shape)
+    return np.clip(2 * around, own, 1)
 
 
 def _reduced(gain: np.ndarray, stops: np.ndarray) -> np.ndarray:

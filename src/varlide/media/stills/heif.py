@@ -58,9 +58,8 @@ def encode_heif(pages: list[Picture], quality: int) -> bytes:
         packet = motion.xmp_with_directory(page.metadata, "image/heic")
         image.info.update(icc_profile=page.icc, exif=page.metadata.exif, xmp=packet)
     source = pages[0].compression
-    chroma = (
-        source.subsampling if source and source.format == "HEIC" else "4:2:0"
-    )  # which every phone decodes
+    # Every phone decodes 4:2:0.
+    chroma = source.subsampling if source and source.format == "HEIC" else "4:2:0"
     encoded = io.BytesIO()
     container.save(
         encoded,
