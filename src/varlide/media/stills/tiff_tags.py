@@ -60,6 +60,8 @@ def read_directories(file: IO[bytes]) -> Iterator[Tags]:
         directory = Directory(header, group=group)
         file.seek(offset)
         directory.load(file)
+        if Base.IPTCNAA in directory:  # Adobe stores these bytes as numbers, of which Pillow would keep one
+            directory.tagtype[Base.IPTCNAA] = _UNDEFINED
         # Pillow decodes text as Latin-1 and would write "?" for each byte beyond ASCII.
         tags = {
             tag: value.encode("latin-1") if isinstance(value, str) and not value.isascii() else value
