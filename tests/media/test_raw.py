@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tifffile
 from files_kit import camera_exif
-from made_raws import KINDS, add_tags, flat, gain_map, opcode_list, rationals, write_raw
+from made_raws import BLACK, KINDS, add_tags, flat, gain_map, opcode_list, rationals, write_raw
 from PIL import Image
 from PIL.ExifTags import IFD, Base
 
@@ -52,6 +52,12 @@ def test_shadows_keep_their_level_and_stay_grey_in_any_noise(develop, kind, nois
     assert inner(light) == pytest.approx(0.002, abs=3e-6 * noise)
     encoded = inner(develop.picture.pixels)  # which is how a viewer or a network averages
     assert encoded == pytest.approx(encoded.mean(), rel=0.05)
+
+
+def test_black_under_heavy_noise_has_no_coloured_blotches(develop):
+    develop(flat(0.0002, 384, 384), noise=60)
+    blocks = develop.picture.pixels.reshape(24, 16, 24, 16, 3).mean(axis=(1, 3))
+    assert np.ptp(blocks, axis=2).mean() < 0.3 * blocks.mean()
 
 
 def test_noisy_shadows_keep_their_own_colour_and_take_none_from_a_lamp(develop):
@@ -117,6 +123,25 @@ def test_what_a_dng_asks_for_in_vain_is_noted(develop):
     develop(flat(0.1), tags=[curve, bad_pixels, warp])
     wanted = ("bad pixel correction", "lens distortion correction", "tone curve")
     assert develop.picture.notes == tuple(f"the DNG's {what} not applied" for what in wanted)
+
+
+@pytest.mark.parametrize(("kind", "is_applied"), [("bayer", True), ("mono", False)])
+def test_a_pattern_of_black_levels_is_applied_or_noted(tmp_path, kind, is_applied):
+    offsets = np.uint16([[0, 40], [60, 100]])
+    tags = [(Base.BlackLevelRepeatDim, "H", 2, (2, 2)), (Base.BlackLevel, "H", 4, BLACK + offsets.ravel())]
+    path = write_raw(tmp_path / "a.dng", flat(0.01), kind, tags=tags)
+    tifffile.memmap(path)[:] += np.tile(offsets, (48, 60))
+    picture = read_picture(path)
+    assert np.allclose(srgb_to_light(picture.pixels[8:-8, 8:-8] / 65535), 0.01, rtol=0.02) == is_applied
+    assert picture.notes == (() if is_applied else ("the DNG's pattern of black levels not applied",))
+
+
+def test_iptc_that_is_stored_as_numbers_is_kept(tmp_path):
+    caption = b"\x1c\x02\x78\x00\x07Harbour"
+    path = write_raw(
+        tmp_path / "a.dng", flat(0.1), tags=[(Base.IPTCNAA, "I", 3, struct.unpack("<3I", caption))]
+    )
+    assert read_picture(path).metadata.iptc == caption
 
 
 def test_the_metadata_is_true_of_the_developed_picture(tmp_path):

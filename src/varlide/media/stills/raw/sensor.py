@@ -22,6 +22,7 @@ _SRGB_TO_XYZ = rgb_to_xyz(PRIMARIES[BT709])
 # LibRaw's `flip`, as a code or in degrees, to EXIF's orientation.
 _ORIENTATIONS = {1: 2, 2: 4, 3: 3, 4: 5, 5: 8, 6: 6, 7: 7, 90: 6, 180: 3, 270: 8}
 _JPEG_XL, _LOSSY_JPEG, _POLYNOMIAL = 52546, 34892, 8
+_MOSAIC = 33422  # TIFF/EP's CFAPattern, which is not EXIF's
 _PREVIEWS = (1, 0x10001)  # values of NewSubfileType
 _UNTOUCHED = {
     "output_bps": 16,
@@ -57,8 +58,7 @@ class Shot:
         return 2 ** float(np.clip(sum(stops), -10, 10))
 
     def metadata(self) -> Metadata:
-        iptc = self.tags.get(Base.IPTCNAA)
-        return replace(tiff_tags.metadata_from(self.tags), iptc=iptc if isinstance(iptc, bytes) else None)
+        return replace(tiff_tags.metadata_from(self.tags), iptc=self.tags.get(Base.IPTCNAA))
 
     def corrections(self, opcode_list: int) -> list[opcodes.Opcode]:
         return list(opcodes.parse(self.dng.get(opcode_list, b"")))
@@ -111,6 +111,8 @@ def read_sensor(path: Path, max_megapixels: float) -> Sensor:
             raw.open_buffer(io.BytesIO(data))
             check_size([(raw.sizes.width, raw.sizes.height)], max_megapixels)
             return _demosaic(rawpy, raw, tags, images)
+    except (rawpy.LibRawIOError, rawpy.LibRawDataError) as error:  # it reads from memory, so no disk failed
+        raise VarlideError("the file is truncated or damaged") from error
     except rawpy.LibRawError as error:
         cause = error.args[0].decode() if isinstance(error.args[0], bytes) else error
         raise VarlideError(f"not a readable RAW file ({cause})") from error
@@ -154,8 +156,6 @@ def _demosaic(rawpy: Any, raw: Any, tags: Tags, images: list[Tags]) -> Sensor:
     crop = _default_crop(dng, pixels.shape[:2], (sizes.height, sizes.width))
     orientation = _ORIENTATIONS.get(sizes.flip, 1)
     notes = (*tiff_tags.notes_on(tags), *_notes_on(images))
-    if not isinstance(tags.get(Base.IPTCNAA, b""), bytes):  # stored as numbers, of which Pillow keeps one
-        notes += ("IPTC left out",)
     shot = Shot(gains / gains.min(), to_srgb, from_xyz, crop, orientation, tags or shot_tags(raw), dng, notes)
     return Sensor(
         shot,
@@ -208,9 +208,12 @@ def _notes_on(images: list[Tags]) -> list[str]:
     done = (*opcodes.SHADING, *[_POLYNOMIAL] * (main.get(Base.Compression) == _LOSSY_JPEG))
     missing = [opcode.name for opcode in opcodes.parse(main.get(Base.OpcodeList1, b""))]
     missing += [each.name for each in opcodes.parse(main.get(Base.OpcodeList2, b"")) if each.kind not in done]
-    by_line = (numbers(main, tag) for tag in (Base.BlackLevelDeltaH, Base.BlackLevelDeltaV))
-    if any(len(set(levels)) > 1 for levels in by_line):
-        missing.append("black level for each row or column")
+    patterns = [Base.BlackLevelDeltaH, Base.BlackLevelDeltaV]
+    # One level for each colour is applied, which covers a Bayer mosaic's 2×2.
+    if numbers(main, Base.BlackLevelRepeatDim).prod() > (4 if len(main.get(_MOSAIC, b"")) == 4 else 1):
+        patterns.append(Base.BlackLevel)
+    if any(len(set(numbers(main, tag))) > 1 for tag in patterns):
+        missing.append("pattern of black levels")
     has_more = any(tags.get(Base.NewSubfileType) not in _PREVIEWS for tags in images[1:])
     return [*map(not_applied, missing), *[EMBEDDED_LEFT_OUT] * (has_more or Base.OriginalRawFileData in main)]
 
