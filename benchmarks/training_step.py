@@ -7,9 +7,9 @@ from pathlib import Path
 import torch
 from speed import now
 
+from varlide.devices import pick_device
 from varlide.media.formats import find_pictures
 from varlide.models.weights import load_chain
-from varlide.restorer import pick_device
 from varlide.training.corpus import read_small
 from varlide.training.optimiser import Optimiser
 from varlide.training.pretraining import objective_for, split

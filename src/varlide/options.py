@@ -77,7 +77,7 @@ class ModelChoice:
     weights: Path | None = None
     """A safetensors file from `varlide train` or `varlide adapt`, instead of the shipped one."""
     device: str | None = None
-    """cpu, cuda, cuda:1 and so on. By default a CUDA GPU if there is one."""
+    """cpu, cuda, cuda:1, mps, xpu and so on. By default a GPU, if one passes a self-test."""
     assessor: Literal["student", "vlm"] = "student"
     """Who scores visibility and blur: the shipped student, or a real vision-language model."""
     vlm: str = "HuggingFaceTB/SmolVLM-256M-Instruct"

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 import torch
 
+from varlide.devices import pick_device
 from varlide.engine.analysis import Analysis, Assessor, analyse
 from varlide.engine.grid import Layers, tiles_over
 from varlide.engine.images import AnyImage, change_image, check_range, checked, is_rgb_batch
@@ -16,9 +17,9 @@ from varlide.engine.render import render_tiles, render_whole
 from varlide.engine.source import Source, store
 from varlide.engine.toning import scores_of
 from varlide.engine.view import view_of
-from varlide.errors import VarlideError
 from varlide.models.assessor import VIEW, Scores
 from varlide.models.chain import Chain
+from varlide.models.defaults import standard_defaults
 from varlide.models.precision import Precision
 from varlide.models.weights import load_chain
 from varlide.ops.tiling import Box
@@ -28,20 +29,10 @@ BATCH_PIXELS = 12_000_000
 """The most pixels that go through a GPU at once."""
 
 
-def pick_device(name: str | torch.device | None) -> torch.device:
-    try:
-        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
-    except RuntimeError as error:
-        raise VarlideError(f"{name} is not a device: use cpu, cuda, cuda:1 and so on") from error
-    if device.type != "cpu" and (device.type != "cuda" or (device.index or 0) >= torch.cuda.device_count()):
-        raise VarlideError(f"cannot run on {name}: it is neither the CPU nor one of this machine's CUDA GPUs")
-    return device
-
-
 @contextmanager
 def _inference() -> Iterator[None]:
     """No gradients, and no autocast of the caller's: curves and Fourier transforms need float32."""
-    with torch.no_grad(), torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+    with torch.no_grad(), standard_defaults():
         yield
 
 
@@ -55,6 +46,7 @@ class Restorer:
         self.assessor = assessor or chain.student
 
     @classmethod
+    @standard_defaults()
     def load(
         cls,
         weights: Path | str | None = None,
@@ -93,7 +85,7 @@ class Restorer:
         The result has the same kind, size and dtype. Floating-point pixels run from 0 to 1.
         """
         options = Options(exposure, denoise, deblur, ev, shadows, white_balance)
-        batched = self.device.type == "cuda" and self.chain.backbone.spec.batches
+        batched = self.device.type != "cpu" and self.chain.backbone.spec.batches
         if batched and isinstance(image, torch.Tensor) and is_rgb_batch(image):
             return self._restore_batch(image, options)
         return change_image(image, lambda pixels: self.render(pixels, self.analyse(pixels, options), options))

@@ -60,10 +60,11 @@ def evaluate(
     check_strengths(options, model.backbone)
     dataset = find_dataset(data, references, outputs)
 
+    from varlide.devices import pick_device
     from varlide.evaluation.perceptual import NEED_REFERENCES, Perceptual
     from varlide.evaluation.report import as_json, as_text, write_reports
     from varlide.evaluation.scoring import evaluate_dataset
-    from varlide.restorer import Restorer, pick_device
+    from varlide.restorer import Restorer
 
     for name in metrics:
         if name in NEED_REFERENCES and not dataset.references:

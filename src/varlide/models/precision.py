@@ -8,6 +8,8 @@ from typing import Literal
 
 import torch
 
+from varlide.ops import int8
+
 _in_int8 = ContextVar("in_int8", default=False)
 
 
@@ -24,13 +26,16 @@ class Precision:
             return Precision(
                 "cuda", "bfloat16" if torch.cuda.get_device_capability(device)[0] >= 8 else "float32"
             )
+        if device.type != "cpu":
+            return Precision(device.type)
         if torch.cpu.get_capabilities().get("avx512_bf16"):
             return Precision("cpu", "bfloat16")
         return Precision.without_bfloat16()
 
     @staticmethod
     def without_bfloat16() -> "Precision":
-        return Precision("cpu", "int8" if torch.cpu.get_capabilities().get("avx2") else "float32")
+        usable = torch.cpu.get_capabilities().get("avx2") and int8.works()
+        return Precision("cpu", "int8" if usable else "float32")
 
     def fast(self) -> AbstractContextManager[object]:
         if self.numbers == "int8":

@@ -5,9 +5,11 @@ Scales are measured at each call, so any weights work as they are.
 
 import math
 from collections.abc import Callable
+from functools import cache
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 # Without VNNI, pairs of products are summed in 16 bits: 2 · 255 · 64 is the most that fits.
 LARGEST_WEIGHT = 64
@@ -61,3 +63,18 @@ def convolve(features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     inputs = padded.permute(0, 3, 1, 2), step, 0
     filters = packed, scales, torch.zeros_like(scales, dtype=torch.long), bias
     return torch.ops.onednn.qconv2d_pointwise(*inputs, *filters, *geometry, *FLOAT_OUTPUT)
+
+
+@cache
+def works() -> bool:
+    """oneDNN's operators are private to torch, so a build may lack them and a release may change them."""
+    values = torch.arange(16 * 16 * 9, dtype=torch.float32, device="cpu").sin()
+    kernels, rows, bias = values.reshape(16, 16, 3, 3), values.reshape(16, -1), values[:16]
+    try:
+        pairs = [
+            (convolve(kernels, kernels, bias), functional.conv2d(kernels, kernels, bias, padding=1)),
+            (linear_map(rows, bias)(rows), functional.linear(rows, rows, bias)),
+        ]
+        return all((result - exact).norm() < 0.05 * exact.norm() for result, exact in pairs)
+    except (AttributeError, RuntimeError):
+        return False
