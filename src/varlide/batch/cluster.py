@@ -22,7 +22,7 @@ from varlide.errors import VarlideError, import_extra
 
 _MAX_BATCH = 16
 _WORKER_MEMORY = 2 << 30
-# Ray counts these as GPUs, but the model needs CUDA. NVIDIA's M40 and M60 have two digits.
+# As GPUs, these would leave a Mac one worker with one thread. NVIDIA's M40 and M60 have two digits.
 _APPLE_GPU = re.compile(r"accelerator_type:M\d\b")
 _ATTEMPTS = 2  # in each of the two rounds
 
@@ -50,6 +50,8 @@ def run_on_ray(
     with ray_session(address) as ray:
         count, resources = worker_pool(ray, model.device)
         count = min(count, len(jobs))
+        if "num_gpus" not in resources and not model.device:  # or each worker on a Mac would take its GPU
+            worker.settings = replace(worker.settings, model=replace(model, device="cpu"))
         # A batch that is given up holds a file that kills workers. A second round runs its files one by one.
         first_size = min(math.ceil(len(jobs) / (8 * count)), _MAX_BATCH)
         for size in (first_size, 1):
