@@ -1,6 +1,8 @@
 """The errors that varlide reports to its users as one line."""
 
 import importlib
+import importlib.util
+import sys
 from types import ModuleType
 
 
@@ -13,6 +15,8 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise VarlideError(
-            f'{error.name} is not installed: run pip install ".[{extra}]" in the varlide checkout'
-        ) from error
+        # Naming this Python suits a checkout, pipx and `uv tool`, whose environments have no pip.
+        python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+        has_pip = importlib.util.find_spec("pip")
+        install = f"{python} -m pip install" if has_pip else f"uv pip install --python {python}"
+        raise VarlideError(f'{error.name} is not installed: run {install} "varlide[{extra}]"') from error
