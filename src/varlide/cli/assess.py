@@ -4,7 +4,7 @@ import dataclasses
 from json import dumps
 from pathlib import Path
 
-from varlide.cli.common import DEFAULT_MODEL, ModelFlags, Switch, console
+from varlide.cli.common import DEFAULT_MODEL, ModelFlags, Switch, console, expand_wildcards
 from varlide.errors import VarlideError
 from varlide.media.formats import find_pictures
 
@@ -25,6 +25,7 @@ def assess(
     json
         Print one JSON line for each file.
     """
+    inputs = expand_wildcards(inputs)
     paths = [path for given in inputs for path in (find_pictures(given) if given.is_dir() else [given])]
     if not paths:
         raise VarlideError(f"{', '.join(map(str, inputs))}: no pictures found")

@@ -3,13 +3,12 @@
 import gc
 import importlib
 import sys
-import warnings
 from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from varlide.batch.allocator import keep_freed_memory
 from varlide.cli.common import WrongCall, console
+from varlide.cli.process import prepare_process
 from varlide.errors import VarlideError
 
 # Each command is the function `name` of the module `varlide.cli.name`. It may return an exit status.
@@ -25,8 +24,7 @@ _COMMANDS = {
 
 
 def main() -> None:
-    keep_freed_memory()
-    warnings.filterwarnings("ignore", module="PIL")  # its remarks on odd metadata name no file
+    prepare_process()
     status = run(sys.argv[1:])
     gc.freeze()  # spares the exit a last collection of all of torch's objects
     sys.exit(status)
