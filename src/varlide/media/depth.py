@@ -10,7 +10,7 @@ OVERSHOOT = 1.5
 def exceeds(pixels: np.ndarray, level: float) -> bool:
     """Whether over a thousandth of H×W×C pixels lies above a level, so that hot pixels decide nothing."""
     colours = pixels[..., : 3 if pixels.shape[2] > 2 else 1]
-    return np.count_nonzero((colours > level).any(axis=2)) > colours[..., 0].size / 1000
+    return int(np.count_nonzero((colours > level).any(axis=2))) > colours[..., 0].size / 1000
 
 
 def full_scale(dtype: DTypeLike) -> int:
