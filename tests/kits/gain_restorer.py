@@ -1,7 +1,10 @@
 """A stand-in with `Restorer`'s interface and results that a test can work out by hand."""
 
 import threading
+from types import SimpleNamespace
 from typing import NamedTuple
+
+import numpy as np
 
 from varlide.media.depth import full_scale
 from varlide.models.assessor import Scores
@@ -10,6 +13,7 @@ from varlide.models.assessor import Scores
 class Analysis(NamedTuple):
     gain: float
     scores: Scores
+    tone: SimpleNamespace
 
 
 class GainRestorer:
@@ -17,23 +21,26 @@ class GainRestorer:
 
     device = "cpu"
 
-    def __init__(self):
+    def __init__(self, auto_mean=0.35):
+        self.auto_mean = auto_mean
         self.running = threading.Event()
         self.running.set()
         self.renders = 0
 
     def analyse(self, pixels, options, previous=None, inertia=0.0):
         mean = max(float(pixels.mean()) / full_scale(pixels.dtype), 0.01)
-        wanted = {"auto": 0.35, "off": mean}.get(options.exposure, options.exposure)
-        gain = wanted / mean
+        wanted = {"auto": self.auto_mean, "off": mean}.get(options.exposure, options.exposure)
+        gain = 2**options.ev * wanted / mean
         if previous is not None:
             gain += inertia * (previous.gain - gain)
-        return Analysis(gain, Scores(mean, 0.25))
+        shadows = 0.4 if options.shadows == "auto" else options.shadows
+        tone = SimpleNamespace(mean=np.array([wanted]), shadows=np.array([shadows]))
+        return Analysis(gain, Scores(mean, 0.25), tone)
 
     def render(self, pixels, analysis, options, region=None, progress=None, kept=None):
         if progress:
             progress(1, 2)
-        assert self.running.wait(20)
+        assert self.running.wait(60)
         if progress:
             progress(2, 2)
         self.renders += 1

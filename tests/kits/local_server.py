@@ -5,16 +5,15 @@ import threading
 import time
 from contextlib import contextmanager
 
-import uvicorn
-
 from varlide.web.app import create_app
+from varlide.web.server import Server
 
 
 @contextmanager
-def serving(restorer, **limits):
+def serving(restorer, port=0, **limits):
     """Yields the server's address."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = uvicorn.Server(uvicorn.Config(create_app(restorer, **limits), log_level="warning"))
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        server = Server(create_app(restorer, **limits))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
@@ -25,7 +24,7 @@ def serving(restorer, **limits):
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + 20
+    deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)

@@ -2,6 +2,8 @@
 
 import gc
 import io
+import json
+import mimetypes
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -12,6 +14,7 @@ import numpy as np
 import pytest
 from gain_restorer import GainRestorer
 from local_server import serving, wait_until
+from made_raws import flat, write_raw
 from PIL import Image
 
 from varlide import Restorer
@@ -19,6 +22,8 @@ from varlide.media.picture import Picture
 from varlide.media.pictures import read_pages, write_pages
 from varlide.ops.tiling import Box
 from varlide.options import Options
+from varlide.raw import restore_raw
+from varlide.web import recent
 from varlide.web.photos import Photo
 from varlide.web.tiles import KeptTiles
 
@@ -65,11 +70,20 @@ def test_health_and_description(client):
     assert client.get("/docs").status_code == 404
 
 
-@pytest.mark.parametrize("exposure", ["auto", "off", 0.2])
-def test_restore_returns_the_restorers_pixels(client, restorer, exposure):
-    response = restore(client, exposure=exposure)
+def test_scripts_load_whatever_the_system_calls_them(client, monkeypatch):
+    mimetypes.init()
+    for suffix in (".js", ".css"):
+        monkeypatch.setitem(mimetypes.types_map, suffix, "text/plain")
+    assert mimetypes.guess_type("page.js")[0] == "text/plain"
+    assert client.get("/static/page.js").headers["content-type"].endswith("/javascript")
+    assert client.get("/static/page.css").headers["content-type"] == "text/css"
+
+
+@pytest.mark.parametrize("fields", [{}, {"exposure": "off"}, {"exposure": 0.2}, {"ev": -1.5}])
+def test_restore_returns_the_restorers_pixels(client, restorer, fields):
+    response = restore(client, **fields)
     assert response.headers["content-type"] == "image/png"
-    assert np.array_equal(decoded(response), restorer(PIXELS, Options(exposure)))
+    assert np.array_equal(decoded(response), restorer(PIXELS, Options(**fields)))
 
 
 @pytest.mark.parametrize("strip", [False, True])
@@ -81,6 +95,22 @@ def test_metadata_is_kept_unless_stripped(client, strip):
     )
     assert (result.format, result.size) == ("JPEG", (60, 90))
     assert result.getexif().get(271) == (None if strip else "Maker")
+
+
+def test_quality_is_obeyed_and_losses_are_noted(client):
+    see_through = encoded(np.dstack([PIXELS, PIXELS[..., 0]]))
+    low, high = (restore(client, see_through, format="jpg", quality=quality) for quality in (20, 100))
+    assert len(low.content) < len(high.content) / 3
+    assert json.loads(unquote(low.headers["varlide-notes"])) == ["transparency made white"]
+
+
+def test_raw_comes_back_as_the_dng_that_the_library_writes(client, restorer, tmp_path):
+    source = write_raw(tmp_path / "night.dng", flat(0.02), noise=20)
+    restore_raw(restorer, source, target := tmp_path / "out.dng", Options())
+    response = restore(client, source.read_bytes(), source.name, format="dng")
+    assert response.content == target.read_bytes()
+    assert "night-restored.dng" in response.headers["content-disposition"]
+    assert "/api/restore" in client.get(f"{add(client)}/export", params={"format": "dng"}).json()["detail"]
 
 
 def test_every_page_of_a_deep_file_is_restored(client, restorer, tmp_path):
@@ -102,7 +132,13 @@ def test_every_page_of_a_deep_file_is_restored(client, restorer, tmp_path):
         ({"exposure": "bright"}, "exposure"),
         ({"exposure": "nan"}, "exposure"),
         ({"denoise": "2"}, "denoise must be from 0 to 1"),
+        ({"ev": "4"}, "ev must be from -3 to 3"),
+        ({"shadows": "-1"}, "shadows must be auto or from 0 to 1"),
+        ({"white_balance": "2"}, "white balance must be from 0 to 1"),
         ({"format": "../x"}, "format must be one of"),
+        ({"quality": "0"}, "quality"),
+        ({"format": "dng"}, "night.png: only a RAW file"),
+        ({"format": "dng", "ev": "1"}, "a DNG leaves tone and colour to the editor"),
         ({"denoize": "0"}, "denoize"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -206,6 +242,11 @@ def test_few_photos_stay_in_memory_and_none_on_disk(client, tmp_path, monkeypatc
     gc.collect()
     assert sum(type(thing) is Photo for thing in gc.get_objects()) == 3
     assert not list(tmp_path.iterdir())
+
+
+def test_a_photo_that_nobody_asks_for_is_dropped(client, monkeypatch):
+    monkeypatch.setattr(recent, "IDLE_SECONDS", 0)
+    assert client.get(f"{add(client)}/export").status_code == 404
 
 
 def test_another_strength_or_region_does_not_run_the_network_again():

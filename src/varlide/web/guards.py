@@ -1,6 +1,8 @@
 """Which requests are answered: those addressed to this server, from its own page or none, few at once."""
 
+import asyncio
 import ipaddress
+from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
@@ -10,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 _RESPONSE_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
-    # The browser must not keep photos on its disk either.
+    # Photos stay out of the browser's cache, which the page could not clear.
     "Cache-Control": "no-store",
 }
 
@@ -66,3 +68,48 @@ class BoundedQueue:
             return await self._app(scope, receive, send)
         finally:
             self._free += 1
+
+
+class Shutdown:
+    """Call it, in the event loop, to cut short every request that has no answer yet."""
+
+    def __init__(self, clean_up: Callable[[], None]) -> None:
+        self.deadlines: set[asyncio.Timeout] = set()
+        self.begun, self._clean_up = False, clean_up
+
+    def __call__(self) -> None:
+        self.begun = True
+        self._clean_up()
+        while self.deadlines:
+            self.deadlines.pop().reschedule(0)
+
+
+class UntilShutdown:
+    """Answers plainly when the server stops. Uvicorn would wait, then answer 500 and print a traceback."""
+
+    def __init__(self, app: ASGIApp, shutdown: Shutdown) -> None:
+        self._app, self._shutdown = app, shutdown
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        deadline, answered = asyncio.timeout(0 if self._shutdown.begun else None), False
+
+        async def send_in_time(message: Message) -> None:
+            nonlocal answered
+            answered = True
+            self._shutdown.deadlines.discard(deadline)
+            await send(message)
+
+        try:
+            async with deadline:
+                self._shutdown.deadlines.add(deadline)
+                await self._app(scope, receive, send_in_time)
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+            if not answered:
+                await JSONResponse({"detail": "the server is stopping"}, 503)(scope, receive, send)
+        finally:
+            self._shutdown.deadlines.discard(deadline)
+        return None

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -38,10 +38,22 @@ class Jobs:
 
         future = asyncio.wrap_future(self._thread.submit(job))
         try:
-            while not (await asyncio.wait([future], timeout=_POLL_SECONDS))[0]:
-                if await request.is_disconnected():
-                    raise HTTPException(499, "the client has gone")
+            await wait_for(request, future.done, lambda seconds: asyncio.wait([future], timeout=seconds))
             return future.result()
         finally:
             abandoned.set()
             future.cancel()
+
+    def later(self, work: Callable[[], None]) -> None:
+        """Queue a chore that nobody waits for."""
+        self._thread.submit(work)
+
+
+async def wait_for(
+    request: Request, condition: Callable[[], bool], sleep: Callable[[float], Awaitable] = asyncio.sleep
+) -> None:
+    """Return once the condition holds, or raise if the client goes first."""
+    while not condition():
+        if await request.is_disconnected():
+            raise HTTPException(499, "the client has gone")
+        await sleep(_POLL_SECONDS)

@@ -1,12 +1,11 @@
 """An uploaded photo, held in memory only, and the views and exports made of it."""
 
-import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, BinaryIO, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 import pyvips
@@ -15,10 +14,10 @@ from varlide.engine.pages import restore_pages
 from varlide.errors import VarlideError
 from varlide.media import formats
 from varlide.media.picture import Picture
-from varlide.media.pictures import check_writable, read_pages, write_pages
+from varlide.media.pictures import check_writable, write_pages
 from varlide.media.stills.vips_write import encode_png
 from varlide.ops.tiling import Box
-from varlide.options import Exposure, Options
+from varlide.options import Options
 from varlide.web.jobs import Progress
 from varlide.web.tiles import KeptTiles
 
@@ -28,31 +27,45 @@ if TYPE_CHECKING:
 Region = tuple[int, int, int, int]
 """Left, top, width and height."""
 
+_MINIATURE_SIDE = 200
+
+
+class Choices(NamedTuple):
+    options: Options
+    suffix: str | None
+    quality: int | None
+    strip_metadata: bool
+
+
+class Exported(NamedTuple):
+    path: PurePosixPath
+    """Its name, below the folders that the upload's name had."""
+    data: bytes
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, label: PurePosixPath, written: Path, notes: Iterable[str]) -> Self:
+        return cls(
+            label.with_name(f"{label.stem}-restored{written.suffix}"), written.read_bytes(), tuple(notes)
+        )
+
 
 class Photo:
     """A decoded upload. Views show its first page. For one thread at a time."""
 
-    def __init__(self, restorer: "Restorer", name: Path, pages: list[Picture]) -> None:
-        self._restorer, self.name, self.pages = restorer, name, pages
+    def __init__(self, restorer: "Restorer", label: PurePosixPath, pages: list[Picture]) -> None:
+        self._restorer, self.pages = restorer, pages
+        self._label, self.name = label, Path(label.name)
         self.pixels = pages[0].pixels
         self.whole: Region = (0, 0, self.pixels.shape[1], self.pixels.shape[0])
-        self._analysis: tuple[Exposure, Analysis] | None = None
+        self._analysis: tuple[Options, Analysis] | None = None
         self._finished: tuple[Options, np.ndarray] | None = None
 
-    @classmethod
-    def read(cls, restorer: "Restorer", file: BinaryIO, filename: str, max_megapixels: float) -> Self:
-        # The name is only a label. Windows' rules take both kinds of slash for folders.
-        name = Path("".join(filter(str.isprintable, PureWindowsPath(filename).name)) or "photo")
-        if formats.is_video(name):
-            raise VarlideError(f"{name}: the page takes photos; restore clips with `varlide restore`")
-        with _scratch_file(name, name.suffix if formats.is_picture(name) else "") as path:
-            with path.open("wb") as copy:
-                shutil.copyfileobj(file, copy)
-            return cls(restorer, name, read_pages(path, max_megapixels=max_megapixels))
-
     def analysis(self, options: Options) -> "Analysis":
-        if self._analysis is None or self._analysis[0] != options.exposure:
-            self._analysis = options.exposure, self._restorer.analyse(self.pixels, options)
+        """One serves every strength, so it is made for the full ones."""
+        full = replace(options, denoise=1.0, deblur=1.0)
+        if self._analysis is None or self._analysis[0] != full:
+            self._analysis = full, self._restorer.analyse(self.pixels, full)
         return self._analysis[1]
 
     def original(self, region: Region) -> np.ndarray:
@@ -87,40 +100,35 @@ class Photo:
         """A small copy restored on its own: quick, and only close to the export."""
         pixels = self.pixels
         if region != self.whole:
-            # A part must take its exposure from the whole.
-            pixels = self._restorer.render(
-                pixels, self.analysis(options), Options(options.exposure, 0, 0), region
-            )
-            options = replace(options, exposure="off")
+            # A part must take its tone from the whole.
+            pixels = self._restorer.render(pixels, self.analysis(options), options.tone_only(), region)
+            options = Options("off", options.denoise, options.deblur)
         small = _shrink(pixels, size)
         return self._restorer.render(small, self._restorer.analyse(small, options), options)
 
     def as_png(self, pixels: np.ndarray, size: int) -> bytes:
         return encode_png(Picture(_shrink(pixels, size), self.pages[0].icc))
 
-    def export(
-        self,
-        options: Options,
-        suffix: str | None,
-        strip_metadata: bool,
-        progress: Progress,
-        tiles: KeptTiles | None = None,
-    ) -> tuple[str, bytes]:
-        """The name and the bytes of the file that `varlide restore` would write."""
+    def miniature(self) -> bytes:
+        return self.as_png(self.pixels, _MINIATURE_SIDE)
+
+    def export(self, choices: Choices, progress: Progress, tiles: KeptTiles | None = None) -> Exported:
+        """The file that `varlide restore` would write."""
+        options, suffix, quality, strip_metadata = choices
         pages = list(self.pages)
         suffix = suffix or (formats.output_suffix(self.name) if formats.is_picture(self.name) else ".png")
-        check_writable(pages, self.name.with_suffix(suffix), strip_metadata=strip_metadata)
-        if len(pages) == 1:
-            pages[0] = replace(pages[0], pixels=self.restored(self.whole, options, progress, tiles))
-        else:
-            restore_pages(self._restorer, pages, options, progress)
-        with _scratch_file(self.name, suffix) as path:
-            write_pages(pages, path, strip_metadata=strip_metadata)
-            return f"{self.name.stem}-restored{suffix}", path.read_bytes()
+        with scratch_file(self.name, suffix) as path:
+            check_writable(pages, path, strip_metadata=strip_metadata)
+            if len(pages) == 1:
+                pages[0] = replace(pages[0], pixels=self.restored(self.whole, options, progress, tiles))
+            else:
+                restore_pages(self._restorer, pages, options, progress)
+            notes = write_pages(pages, path, strip_metadata=strip_metadata, quality=quality)
+            return Exported.of(self._label, path, notes)
 
 
 @contextmanager
-def _scratch_file(name: Path, suffix: str) -> Iterator[Path]:
+def scratch_file(name: Path, suffix: str) -> Iterator[Path]:
     """A private path for the codecs, which work on files. Their errors come out with the user's name."""
     with TemporaryDirectory(prefix="varlide-") as folder:
         path = Path(folder, f"photo{suffix}")
