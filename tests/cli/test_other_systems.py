@@ -24,7 +24,7 @@ def test_assess_expands_wildcards_and_prints_any_name_in_a_legacy_code_page(tmp_
     assert printed.strip().endswith(rb"\u591c.png")
 
 
-@pytest.mark.parametrize(("chosen", "spins"), [({}, b"5000"), ({"OMP_WAIT_POLICY": "active"}, b"None")])
+@pytest.mark.parametrize(("chosen", "spins"), [({}, b"1000"), ({"OMP_WAIT_POLICY": "active"}, b"None")])
 def test_the_wait_policy_is_set_before_torch_loads_unless_the_user_chose_one(chosen, spins):
     code = """
 import os, sys

@@ -14,9 +14,9 @@ def prepare_process() -> None:
     warnings.filterwarnings("ignore", module="PIL")  # its remarks on odd metadata name no file
     if "OMP_WAIT_POLICY" not in os.environ:
         # Threads that spin for long take the core from the one that they wait for, if another program is
-        # busy. Threads that sleep at once must be woken for every operation.
-        os.environ.setdefault("GOMP_SPINCOUNT", "5000")  # Linux
-        os.environ.setdefault("KMP_BLOCKTIME", "1")  # macOS and Windows, in milliseconds
+        # busy. A short spin spares some of the cost of waking them.
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")  # Linux
+        os.environ.setdefault("KMP_BLOCKTIME", "0")  # macOS and Windows
     os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # what Apple's GPU lacks runs on the CPU
     # On Windows a pipe or file has a legacy code page, which lacks most characters that a name can have.
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
