@@ -77,7 +77,8 @@ def test_copied_folders_are_still_finished_and_are_read_only_once(restore, monke
 
 
 @pytest.mark.parametrize(
-    "option", ["--denoise 0.5", "--ev 1", "--strip-metadata", "--assessor vlm", "--backbone varsr"]
+    "option",
+    ["--denoise 0.5", "--ev 1", "--quality 50", "--strip-metadata", "--assessor vlm", "--backbone varsr"],
 )
 def test_other_options_redo_a_result_and_so_does_going_back(restore, option):
     assert restore() == restore(f"card {option}") == restore() == ["restored restored/a.bmp"]
@@ -151,6 +152,12 @@ def test_the_users_own_file_is_left_and_named_unless_overwrite(restore, name, ra
     assert Path("restored", name).read_bytes() == own
     assert restore("card --compare --overwrite") == ["restored restored/a.bmp"]
     assert Path("restored", name).read_bytes() != own
+
+
+def test_a_folder_under_the_results_name_is_named_and_left_even_with_overwrite(restore):
+    own = save(Path("restored/a.bmp/own.png"))
+    assert restore("card --overwrite") == ["failed card/a.bmp: restored/a.bmp: Is a directory"]
+    assert own.exists()
 
 
 def test_a_named_output_keeps_another_photos_result_unless_overwrite(restore):

@@ -164,6 +164,13 @@ def test_an_input_is_never_overwritten(output, capsys):
     assert np.array_equal(read_picture("in/a.png").pixels, scene())
 
 
+def test_quality_reaches_the_encoder():
+    photos("a.png")
+    for quality in ("30", "95"):
+        assert restore("a.png", "-o", f"{quality}.jpg", "--quality", quality) == 0
+    assert Path("30.jpg").stat().st_size < 0.7 * Path("95.jpg").stat().st_size
+
+
 def test_strip_metadata_reaches_every_file():
     save(Path("in/a.jpg"), exif=camera_exif())
     assert restore("in", "-o", "kept") == restore("in", "-o", "bare", "--strip-metadata") == 0
@@ -257,6 +264,7 @@ def test_ctrl_c_keeps_finished_files_whole(monkeypatch):
         "in --denoise 2",
         "in --exposure bright",
         "in --format gif",
+        "in --quality 0",
         "in -o in",
         "in -o in/a.png",
         "in/a.png -o b.dng",

@@ -27,7 +27,7 @@ class Outcome:
     def failure(cls, source: str, error: Exception) -> "Outcome":
         """An error as one line that starts with the input's name."""
         if isinstance(error, OSError) and error.strerror:
-            cause = f"{error.filename or source}: {error.strerror}"
+            cause = f"{error.filename2 or error.filename or source}: {error.strerror}"
         else:
             cause = str(error) if isinstance(error, VarlideError) else f"{type(error).__name__}: {error}"
         prefix = f"{source}: "
