@@ -6,7 +6,7 @@ from pathlib import Path
 
 import av
 from av.container import InputContainer
-from av.stream import Discard
+from av.stream import Discard, Stream
 
 from varlide.media.video.frames import FrameFormat
 from varlide.media.video.metadata import content_tags
@@ -59,10 +59,14 @@ def _lost_tags(clip: InputContainer, made: InputContainer) -> list[str]:
     """Containers rename some tags and reword others, so a tag is kept if its name or its value is."""
 
     def tags(container: InputContainer) -> dict[str, str]:
-        tracks = (stream for stream in container.streams if stream.type in ("video", "audio"))
+        holders: list[InputContainer | Stream] = [
+            *container.streams.video,
+            *container.streams.audio,
+            container,
+        ]
         return {
             key.lower(): value
-            for holder in (*tracks, container)
+            for holder in holders
             for key, value in content_tags(holder).items()
             if value not in ("", "und") and key != "stereo_mode"
         }
