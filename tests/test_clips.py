@@ -1,14 +1,15 @@
-"""Exposure and texture hold still within a shot, and follow a cut at once."""
+"""Frames draw on those before them, and exposure holds still, within a shot. Both follow a cut at once."""
 
 import numpy as np
 import pytest
 from gain_restorer import GainRestorer
 from made_clips import planes, read_frames, texture, write_clip
+from made_frames import noisy, psnr, view
 from skimage import data
 
 from varlide import Restorer
 from varlide.cli import main
-from varlide.clips import FrameRestorer, ShotTracker, hold_still, restore_clip
+from varlide.clips import FrameRestorer, ShotTracker, restore_clip
 from varlide.media.video.source import read_format
 from varlide.options import Options
 
@@ -27,8 +28,8 @@ def flicker(backgrounds):
     return np.abs(np.diff(means) / means[1:]).max()
 
 
-def run(frames, restorer=None):
-    restore = FrameRestorer(restorer or GainRestorer(), Options())
+def run(frames, restorer=None, **controls):
+    restore = FrameRestorer(restorer or GainRestorer(), Options(**controls))
     return np.stack([restore(frame, number / 30) for number, frame in enumerate(frames)])
 
 
@@ -64,7 +65,7 @@ def test_exposure_follows_a_slow_change_of_light():
     levels = [*np.geomspace(0.03, 0.2, 60), *[0.2] * 30]
     means = run([texture(level=level) for level in levels]).mean((1, 2, 3))
     assert means.max() < 0.5
-    assert means[-1] == pytest.approx(0.35, rel=0.15)
+    assert means[-1] == pytest.approx(0.35, rel=0.12)
 
 
 def test_a_sources_own_wobble_is_evened_out():
@@ -75,17 +76,60 @@ def test_a_sources_own_wobble_is_evened_out():
 
 
 def test_leftover_noise_is_held_still():
-    frames = lamp_scene(12, noise=0.001)[:3] * 4
+    frames = noisy([view()] * 12)
     alone = np.stack([GainRestorer()(frame, Options()) for frame in frames])
     assert np.abs(np.diff(run(frames)[4:], axis=0)).mean() < 0.35 * np.abs(np.diff(alone, axis=0)).mean()
 
 
+@pytest.mark.parametrize("noise", [0, 0.004])
 @pytest.mark.parametrize("contrast", [0.02, 0.05, 0.1, 0.5])
-def test_a_moving_thing_leaves_at_most_a_faint_trail(contrast):
-    last, now = np.full((2, 32, 32, 3), 0.3, np.float32)
-    last[8:16, 8:16] += contrast
-    now[8:16, 20:28] += contrast
-    assert np.abs(hold_still(now, last, 1) - now).max() < 0.025
+def test_a_moving_thing_leaves_no_visible_trail(contrast, noise):
+    clean = np.full((8, 32, 32, 3), 0.3, np.float32)
+    clean[:-1, 8:16, 8:16] += contrast
+    clean[-1, 8:16, 20:28] += contrast
+    trail = run(noisy(clean, noise), exposure="off")[-1] - clean[-1]
+    assert np.abs(trail.mean(-1)).max() < 0.016
+
+
+def crossed(at):
+    frame = view(0.7 * at)
+    frame[20:80, 13 * at : 13 * at + 24] = view(photo=data.astronaut)[20:80, 60:84]
+    return frame
+
+
+@pytest.mark.parametrize(
+    ("make", "least_gain"),
+    [
+        (lambda at: view(0.7 * at, 0.3 * at, 0.1 * at), 5),
+        (lambda at: view(21.3 * at - 80, 2.1 * at), 3),
+        (lambda at: view(0.7 * at, photo=data.coffee if at < 4 else data.astronaut), 2),
+        (lambda at: view(0.7 * at) * (2.5 if at == 4 else 1), 2),
+        (lambda at: view(0.7 * at) * 0.97**at, 4),
+        (crossed, 3),
+    ],
+    ids=["slow pan and roll", "fast pan", "cut", "flash", "fade", "crossing object"],
+)
+def test_frames_gain_from_their_neighbours_and_none_loses(make, least_gain):
+    clean = [make(at) for at in range(8)]
+    frames = noisy(clean)
+    results = run(frames, exposure="off")
+    gains = [
+        psnr(new, truth) - psnr(old, truth) for new, old, truth in zip(results, frames, clean, strict=True)
+    ]
+    assert min(gains) >= 0
+    assert gains[-1] > least_gain
+
+
+def test_without_denoising_frames_are_not_merged():
+    frames = noisy([view()] * 4)
+    assert np.std(run(frames, exposure="off", denoise=0)[-1] - view()) == pytest.approx(0.02, rel=0.05)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 40), (50, 51), (49, 700)])
+@pytest.mark.parametrize("level", [0, 0.2, 1])
+def test_blank_frames_of_any_shape_stay_as_they_are(shape, level):
+    frames = np.full((3, *shape, 3), level, np.float32)
+    assert np.allclose(run(frames, exposure="off"), frames, atol=1e-4)
 
 
 def test_with_the_controls_off_frames_are_untouched():

@@ -25,6 +25,7 @@ _BT709, _UNSPECIFIED, _BT601 = 1, 2, 6
 class FrameFormat:
     """How the frames of one clip are stored."""
 
+    frames: int
     sizes: frozenset[tuple[int, int]]
     """The widths and heights of its frames, once cropped."""
     crop: tuple[int, ...]
@@ -47,6 +48,7 @@ class FrameFormat:
         display = frame.side_data.get("DISPLAYMATRIX")
         is_rgb = frame.format.is_rgb or frame.format.has_palette
         return cls(
+            frames=0,
             sizes=frozenset(),
             crop=struct.unpack("<4I", video.codec_context.coded_side_data.get("frame_cropping", bytes(16))),
             pixel_aspect=video.sample_aspect_ratio,
@@ -65,7 +67,8 @@ class FrameFormat:
     def including(self, frame: av.VideoFrame) -> Self:
         top, bottom, left, right = self.crop
         size = frame.width - left - right, frame.height - top - bottom
-        return replace(self, sizes=self.sizes | {size}, interlaced=self.interlaced or frame.interlaced_frame)
+        interlaced = self.interlaced or frame.interlaced_frame
+        return replace(self, frames=self.frames + 1, sizes=self.sizes | {size}, interlaced=interlaced)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -124,7 +127,7 @@ def _rgb_frame(pixels: np.ndarray) -> av.VideoFrame:
 
 
 def _samples(plane: VideoPlane, bits: int) -> np.ndarray:
-    rows = np.frombuffer(plane, np.uint8 if bits == 8 else "<u2").reshape(plane.height, -1)
+    rows = np.frombuffer(memoryview(plane), np.uint8 if bits == 8 else "<u2").reshape(plane.height, -1)
     return rows[:, : plane.width]
 
 

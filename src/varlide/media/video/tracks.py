@@ -12,9 +12,9 @@ from av.stream import Stream
 from varlide.media.video.frames import FrameFormat
 from varlide.media.video.timeline import Timeline
 
-# Near-transparent quality at presets that stay cheap beside the network.
+# Presets that stay cheap beside the network. At CRF 16, x264 loses most of what merging frames gains.
 _ENCODER_OPTIONS = {
-    "libx264": {"crf": "16", "preset": "veryfast"},
+    "libx264": {"crf": "14", "preset": "faster"},
     # With B-frames, x265 gives a clip of one or two frames nonsense for its decoding times.
     "libx265": {"crf": "16", "preset": "superfast", "x265-params": "log-level=none:bframes=0"},
     "libvpx-vp9": {"crf": "20", "deadline": "realtime", "cpu-used": "6", "row-mt": "1"},
@@ -132,8 +132,9 @@ def _encoded(output: OutputContainer, source: av.AudioStream, timeline: Timeline
     resampler, kind = av.AudioResampler(), None
 
     def encode(frame: av.AudioFrame | None) -> None:
-        for part in resampler.resample(frame) if kind else []:
-            output.mux(track.encode(part))
+        if kind:
+            for part in resampler.resample(frame):
+                output.mux(track.encode(part))
 
     def write(packet: av.Packet) -> None:
         nonlocal resampler, kind

@@ -1,0 +1,1 @@
+"""Aligning frames of one scene, and averaging them where they agree. NumPy and OpenCV only."""
