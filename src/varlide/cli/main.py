@@ -14,6 +14,7 @@ from varlide.errors import VarlideError
 # Each command is the function `name` of the module `varlide.cli.name`. It may return an exit status.
 _COMMANDS = {
     "restore": "restore",
+    "merge": "merge",
     "assess": "assess",
     "eval": "evaluate",
     "train": "train",
