@@ -1,10 +1,10 @@
 """The one entry point that the command line, the page, video and Ray all call."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -89,6 +89,12 @@ class Restorer:
         if batched and isinstance(image, torch.Tensor) and is_rgb_batch(image):
             return self._restore_batch(image, options)
         return change_image(image, lambda pixels: self.render(pixels, self.analyse(pixels, options), options))
+
+    def merge(self, frames: Iterable[AnyImage], *, base: int | None = None, **controls: Any) -> AnyImage:
+        """One restored image from 2 to 64 shots, in the view of the sharpest or of `frames[base]`."""
+        from varlide.bursts import merge_images
+
+        return merge_images(self, frames, Options(**controls), base)
 
     @_inference()
     def _restore_batch(self, pictures: torch.Tensor, options: Options) -> torch.Tensor:
