@@ -124,6 +124,7 @@ def test_a_raw_photo_is_offered_as_dng_and_what_a_format_loses_is_noted(page, si
     page.locator("#ev").fill("1")
     page.get_by_label("Format").select_option("dng")
     expect(page.locator("#ev")).to_be_disabled()
+    expect(page.locator("#after-tag")).to_have_text("After · close to the DNG")
     expect(page.locator("#command")).to_have_text("varlide restore . --format dng")
     saved = unzipped(downloaded(page, button(page, "Download all").click)[1])
     restore_raw(site.restorer, source, target := tmp_path / "out.dng", Options())

@@ -10,10 +10,7 @@ subscribe(() => {
   const facts = photo?.facts;
   setText($("name"), photo ? nameOf(photo) : "");
   setText($("facts"), facts ? `${facts.width} × ${facts.height} · ${facts.bits}-bit` : "");
-  for (const score of ["visibility", "blur"]) {
-    $(score).value = facts?.[score] ?? 0;
-    setText($(`${score}-value`), facts?.[score].toFixed(2) ?? "–");
-  }
+  for (const score of ["visibility", "blur"]) setText($(`${score}-value`), facts?.[score].toFixed(2) ?? "–");
   setText($("shake"), capitalised(facts?.shake ?? ""));
   const notes = new Set([...(facts?.notes ?? []), ...(photo ? savedNotesOf(photo) : [])]);
   setText($("notes"), [...notes].map((note) => capitalised(withoutFlags(note))).join("\n"));

@@ -30,7 +30,8 @@ subscribe(() => {
   const { preview, online, notice, undos } = state;
   const photo = current();
   const short = photo && shortfall(photo);
-  setText($("after-tag"), short ? `After · ${short}` : "After");
+  const remark = short ?? (photo && staysRaw(photo) ? "close to the DNG" : null);
+  setText($("after-tag"), remark ? `After · ${remark}` : "After");
   document.body.classList.toggle("provisional", Boolean(short));
   setText($("status"), photo ? statusLine(photo) : "");
   $("progress").hidden = !short || preview?.share === undefined;

@@ -11,6 +11,7 @@ export function megabytes(bytes) {
 /** The codecs' messages name the command's flags, where the page has controls. */
 export function withoutFlags(message) {
   return message
+    .replace(/^\.(\w+)/, (_, suffix) => suffix.toUpperCase())
     .replace(/--format (\w+)/g, (_, name) => `the format ${name.toUpperCase()}`)
     .replaceAll("or --strip-metadata", "or untick Keep metadata")
     .replaceAll("--strip-metadata", "unticking Keep metadata")
