@@ -14,7 +14,7 @@ from varlide.models.chain import Chain
 from varlide.ops.local_tone import LocalTone
 from varlide.options import Options
 
-Assessor = Callable[[Tensor], Tensor]
+Assessor = Callable[..., Tensor]
 
 
 @dataclass

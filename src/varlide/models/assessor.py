@@ -1,7 +1,8 @@
 """The two scores that steer the chain, and the small network that gives them by default.
 
 An assessor is a callable from views, N×3×VIEW×VIEW RGB in 0..1, to N×2 scores in 0..1.
-A view is the whole picture squashed to that square.
+A view is the whole picture squashed to that square. A second argument, if given, is the views' subjects:
+visibility is then scored on those.
 """
 
 from itertools import pairwise
@@ -55,8 +56,9 @@ class Student(nn.Module):
         self.visibility = nn.Sequential(nn.Linear(64, 32), nn.SiLU(), nn.Linear(32, 1))
         self.blur = nn.Sequential(nn.Linear(96, 48), nn.SiLU(), nn.Linear(48, 1))
 
-    def forward(self, views: Tensor) -> Tensor:
-        thumbnail = F.avg_pool2d(F.interpolate(views, (256, 256), mode="bilinear"), 4).clamp(0, 1)
+    def forward(self, views: Tensor, subjects: Tensor | None = None) -> Tensor:
+        subjects = views if subjects is None else subjects
+        thumbnail = F.avg_pool2d(F.interpolate(subjects, (256, 256), mode="bilinear"), 4).clamp(0, 1)
         tone = self.tone(torch.cat([2 * thumbnail - 1, (thumbnail + 0.02).log() / 2 + 1], 1))
         detail = self.detail(self._edge_energy(views.mean(1, keepdim=True)))
         return torch.cat([self.visibility(tone), self.blur(detail)], 1).sigmoid()

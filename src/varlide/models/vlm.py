@@ -75,11 +75,12 @@ class VlmAssessor:
             cause = " ".join(str(error).strip().splitlines()[:1])
             raise VarlideError(f"{self.name}: cannot be used as a vision-language model: {cause}") from error
 
-    def __call__(self, views: Tensor) -> Tensor:
+    def __call__(self, views: Tensor, subjects: Tensor | None = None) -> Tensor:
+        pairs = torch.stack([views, views if subjects is None else subjects], dim=1)
         with self._lock:
             margins = [
-                [self._visibility_margin(view), self._blur_margin(view)]
-                for view in views.detach().float().cpu()
+                [self._visibility_margin(subject), self._blur_margin(view)]
+                for view, subject in pairs.detach().float().cpu()
             ]
         return ((torch.tensor(margins) - self._centre) / self._unit).sigmoid().to(views.device)
 
