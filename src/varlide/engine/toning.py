@@ -15,7 +15,7 @@ from varlide.ops.bilateral import surroundings
 from varlide.ops.colour import peak
 from varlide.ops.curves import linear_step
 from varlide.ops.local_tone import Grading, LocalTone, black_point, local_tone
-from varlide.ops.subject import detail_weights, subject_of, weighted_mean
+from varlide.ops.subject import backlight, detail_weights, subject_of, weighted_mean
 from varlide.ops.tiling import halve
 from varlide.ops.tone import Tone, apply_tone
 from varlide.ops.tracing import known_true
@@ -24,12 +24,15 @@ from varlide.options import Options
 
 MOST_AUTO_SHADOWS = 0.75
 MOST_TRIM = math.log(64)
+MOST_EXPOSED_TRIM = math.log(5)
+MOST_PEAK_LEAD = 1.1
+"""How far, in logits, the mean of the brightest channel may rise above the mean that was asked for."""
 SOLVER_STEPS = 4
 
 
-def scores_of(assessor: Callable[[Tensor], Tensor], view: Tensor) -> Tensor:
+def scores_of(assessor: Callable[[Tensor, Tensor], Tensor], view: Tensor) -> Tensor:
     """N×2: the visibility of the subject, and the blur of the whole."""
-    return torch.stack([assessor(subject_of(overview_of(view)))[:, 0], assessor(view)[:, 1]], dim=1)
+    return assessor(view, subject_of(view, detail_weights(overview_of(view))))
 
 
 def choose_tone(
@@ -48,18 +51,20 @@ def choose_tone(
             balance = balance.lerp(previous.balance, inertia)
         overview, sample = balanced(overview, balance), balanced(sample, balance)
 
+    thumbnail, subject = halve(overview), detail_weights(overview)
     curves = chain.vicm(overview, visibility).tone
     # The map of a stretched view does not line up with the picture.
     rows = torch.where(view.stretched, curves.rows.mean((2, 3), keepdim=True), curves.rows)
-    grading = _automatic(curves._replace(rows=rows), overview, visibility[:, None, None, None])
+    grading = _automatic(curves._replace(rows=rows), thumbnail, subject, visibility[:, None, None, None])
     if options.exposure == "off":
         grading = grading._replace(curves=grading.curves.faded(0.0), shadows=0 * grading.shadows)
     if options.shadows != "auto":
         grading = grading._replace(shadows=torch.full_like(grading.shadows, options.shadows))
 
-    fit = partial(local_tone, around=surroundings(peak(halve(overview)), view.stretched), sample=sample)
+    around = surroundings(peak(thumbnail), 1 - subject, view.stretched)
+    fit = partial(local_tone, around=around, sample=sample.contiguous())
     if not isinstance(options.exposure, str):
-        grading = _aimed(grading, lambda trial: fit(trial).mean, _mean(sample), options.exposure)
+        grading = _aimed(grading, fit, options.exposure)
     if previous is not None:
         grading = grading.lerp(previous.grading, inertia)
     return fit(grading)._replace(balance=balance, ev=options.ev)
@@ -69,49 +74,56 @@ def _mean(pictures: Tensor) -> Tensor:
     return pictures.mean((1, 2, 3), keepdim=True)
 
 
-def _automatic(curves: Tone, overview: Tensor, visibility: Tensor) -> Grading:
+def _automatic(curves: Tone, thumbnail: Tensor, subject: Tensor, visibility: Tensor) -> Grading:
     """VICM goes by the whole frame, so a black sky has it lift too far and a bright one too little."""
-    thumbnail, subject = halve(overview), detail_weights(overview)
     before, after = peak(thumbnail), peak(apply_tone(thumbnail, curves))
 
     # In a dark subject even the brightest parts need the whole lift; in a visible one they do not.
     lit = linear_step(visibility, 0.22, 0.42)
     burning = linear_step(after, 0.85, 0.95) * linear_step(before, 0.85, 0.65)
     excess = lit * linear_step(weighted_mean(burning, subject).maximum(_mean(burning)), 0.01, 0.15)
-    strength = 1 - 0.4 * excess
+    # Strong colours have a low mean, however well they are exposed. Unlike a dim photo, they reach high.
+    highlights = linear_step(_mean(linear_step(before, 0.55, 0.7)), 0.01, 0.05)
+    good = highlights * linear_step(visibility, 0.48, 0.6) * linear_step(_mean(before), 0.25, 0.33)
+    strength = (1 - 0.4 * excess) * (1 - good)
 
-    # Backlight: much of the subject stays dark, and much of the frame is bright. A night lacks the second.
-    dark = weighted_mean(linear_step(before.lerp(after, strength), 0.28, 0.12), subject)
-    backlit = linear_step(dark, 0.25, 0.45) * linear_step(_mean(linear_step(before, 0.45, 0.65)), 0.1, 0.22)
-    shadows = MOST_AUTO_SHADOWS * backlit * linear_step(visibility, 0.8, 0.68)
+    backlit = backlight(before, before.lerp(after, strength), subject)
+    # A photo that is only slightly in need is left exactly as it is.
+    shadows = MOST_AUTO_SHADOWS * linear_step(backlit * linear_step(visibility, 0.78, 0.64), 0.2, 0.85)
     protection = 0.08 + 0.17 * lit + 0.3 * excess
     return Grading(curves.faded(strength), shadows, protection, black_point(before))
 
 
-def _aimed(grading: Grading, mean_of: Callable[[Grading], Tensor], own: Tensor, wanted: float) -> Grading:
+def _aimed(grading: Grading, fit: Callable[[Grading], LocalTone], wanted: float) -> Grading:
     """`grading` with its curves trimmed towards the `wanted` mean, as far as the highlights allow."""
-    automatic, rise = mean_of(grading), wanted / (own + 1e-4) - 1
+    automatic, goal = fit(grading), math.log(wanted / (1 - wanted))
+    own, result = automatic.sample, automatic.toned_sample()
     # Protection gives way to the user, unless it is high because a lit subject would burn.
-    relief = 0.75 * linear_step(wanted - automatic, 0, 0.25) * linear_step(grading.protection, 0.5, 0.3)
-    grading = grading._replace(protection=grading.protection * (1 - relief))
+    relief = linear_step(wanted - _mean(result), 0, 0.25) * linear_step(grading.protection, 0.5, 0.3)
+    curves, protection = grading.curves, grading.protection * (1 - 0.75 * relief)
+    # A large trim would press what is already well exposed flat against its ceiling.
+    exposed = linear_step(_mean(linear_step(peak(own), 0.3, 0.5)), 0.005, 0.03)
+    most = MOST_TRIM + exposed * (min(MOST_EXPOSED_TRIM + max(goal, 0), MOST_TRIM) - MOST_TRIM)
+    rise = (wanted / (_mean(own) + 1e-4) - 1).clamp(0, 1)
 
     def trimmed(log_gain: Tensor) -> Grading:
-        gain = log_gain.exp()
-        # Coupling caps saturated colours at high gains, and darkens them with a step.
-        coupling = grading.curves.coupling * rise.minimum(1.5 - gain / 2).clamp(0, 1)
-        return grading._replace(curves=grading.curves.trimmed(gain)._replace(coupling=coupling))
+        # Uncoupled, a large gain turns orange to yellow. Coupled, darkening gives colours a step.
+        coupling = (curves.coupling + (1 - curves.coupling) * linear_step(log_gain, 0, 1.5)) * rise
+        aimed = curves.trimmed(log_gain.exp())._replace(coupling=coupling)
+        return grading._replace(curves=aimed, protection=protection)
 
-    def lack(mean: Tensor) -> Tensor:
-        return math.log(wanted / (1 - wanted)) - mean.logit(1e-4)
+    def lack(result: Tensor) -> Tensor:
+        # Under a coloured light the mean is low even when one channel has no room left.
+        return goal - _mean(result).logit(1e-4).maximum(_mean(peak(result)).logit(1e-4) - MOST_PEAK_LEAD)
 
     # The secant method. A trim shifts every level's logit alike, so the slope is at most 1.
-    log_gain, error, slope = torch.zeros_like(own), lack(automatic), torch.full_like(own, 0.8)
+    log_gain, error, slope = torch.zeros_like(most), lack(result), torch.full_like(most, 0.8)
     for _ in range(SOLVER_STEPS):
-        tried = (log_gain + error / slope).clamp(-MOST_TRIM, MOST_TRIM)
-        left = lack(mean_of(trimmed(tried)))
+        tried = (log_gain + error / slope).clamp(min=-MOST_TRIM).minimum(most)
+        left = lack(fit(trimmed(tried)).toned_sample())
         slope = (((error - left).abs() + 1e-4) / ((tried - log_gain).abs() + 1e-4)).clamp(0.05, 1.0)
         log_gain, error = tried, left
-    return trimmed((log_gain + error / slope).clamp(-MOST_TRIM, MOST_TRIM))
+    return trimmed((log_gain + error / slope).clamp(min=-MOST_TRIM).minimum(most))
 
 
 def toned(source: Source, tone: LocalTone) -> Source:

@@ -4,9 +4,8 @@ from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from varlide.ops.bilateral import interpolation_matrix
+from varlide.ops.bilateral import interpolation_matrix, place_of, read_tables
 from varlide.ops.colour import lightness, luma
 from varlide.ops.curves import trim
 from varlide.ops.tiling import Box
@@ -41,16 +40,18 @@ class Tone(NamedTuple):
         """These curves at a strength from 0 (the identity) to 1."""
         return self._replace(lift=self.lift * strength, saturation=1 + (self.saturation - 1) * strength)
 
+    def changes_nothing(self) -> Tensor:
+        return ~(self.lift.any() | (self.saturation != 1).any())
+
     def apply(self, picture: Tensor, box: Box, whole: Box) -> Tensor:
         down = interpolation_matrix(box.top, box.bottom, whole.height, self.rows.shape[2], picture.device)
         across = interpolation_matrix(box.left, box.right, whole.width, self.rows.shape[3], picture.device)
         rows = down @ self.rows @ across.T
         level = picture.lerp(lightness(picture), self.coupling).clamp_(min=1e-6)
-        places = torch.stack([(2 * level.sqrt()).sub_(1), rows.expand_as(picture)], dim=-1).flatten(0, 1)
-        tables = self.lift.flatten(0, 1)[:, None]
-        lift = functional.grid_sample(tables, places, padding_mode="border", align_corners=True)
+        parts = self.lift[:, :, None], place_of(level), rows.expand_as(picture)
+        lift = read_tables(*(part.flatten(0, 1) for part in parts))
         lifted = apply_shared_gain(picture, level, lift.reshape(picture.shape))
-        return torch.addcmul(lifted, lifted - luma(lifted), self.saturation - 1).clamp_(0, 1)
+        return luma(lifted).lerp(lifted, self.saturation).clamp_(0, 1)
 
 
 def apply_shared_gain(values: Tensor, level: Tensor, lift: Tensor) -> Tensor:
