@@ -1,5 +1,5 @@
 import csv
-import importlib.util
+import importlib
 import json
 import sys
 from html.parser import HTMLParser
@@ -84,10 +84,15 @@ def test_blur_effect_rises_with_blur():
     assert 0 < effects[0] < effects[1] < effects[2] < effects[3] == 1
 
 
-def test_agrees_with_the_yardstick(shared, evaluate):
-    spec = importlib.util.spec_from_file_location("score", shared / "tools/score.py")
-    score = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(score)
+@pytest.fixture
+def judge(shared, monkeypatch):
+    monkeypatch.syspath_prepend(shared / "tools")
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    return importlib.import_module("judge")
+
+
+def test_agrees_with_the_yardstick(shared, judge, evaluate):
+    score = judge.score
     score.niqe = lambda _picture: 0
     for kind in ("low", "ref"):
         for path in sorted((shared / "data/check/lol" / kind).iterdir())[:2]:
@@ -96,6 +101,47 @@ def test_agrees_with_the_yardstick(shared, evaluate):
     for row in evaluate("--outputs", "low", "--references", "ref")["pictures"]:
         for name in ("psnr", "psnr_m", "ssim_m", "mean"):
             assert row[name] == pytest.approx(expected[Path(row["name"]).stem][name], abs=1e-9)
+
+
+@pytest.mark.parametrize("name", ["levin", "kohler", "cc"])
+def test_aligned_scores_and_damage_agree_with_the_yardstick(shared, judge, evaluate, name):
+    low, reference = (
+        np.asarray(Image.open(min((shared / "data/check" / name / kind).iterdir())).convert("RGB"))[
+            :520, :400
+        ]
+        for kind in ("low", "ref")
+    )
+    output = low.copy()
+    output[:140] = np.roll(low[:140], 4, axis=1)
+    for folder, pixels in (("set/low", low), ("set/ref", reference), ("out", output)):
+        save(Path(folder, "a.png"), pixels)
+    pictures = [judge.read(Path(folder, "a.png")) for folder in ("out", "set/low", "set/ref")]
+    expected = judge.shake(*pictures) | judge.still(*pictures)
+    summary = evaluate("set", "--outputs", "out")["summary"]
+    assert {column: summary[column] for column in expected} == pytest.approx(expected, abs=0.005)
+
+
+def test_a_folder_is_scored_against_itself(evaluate):
+    photo = data.astronaut()[:256, :256]
+    save(Path("photos/a.png"), photo)
+    untouched = ("--exposure", "off", "--denoise", 0, "--deblur", 0)
+    summary = evaluate("photos", "--references", "photos", *untouched)["summary"]
+    assert (summary["psnr"], summary["damaged"], summary["detail"]) == (100, 0, 1)
+    assert summary["psnr_a"] > 80
+    save(Path("out/a.png"), np.roll(photo, 5, axis=0))
+    summary = evaluate("photos", "--references", "photos", "--outputs", "out")["summary"]
+    assert summary["damaged"] == 100 and summary["psnr_a"] > summary["psnr_m"] + 15
+    assert "damaged" not in evaluate("--references", "photos", "--outputs", "out")["summary"]
+
+
+@pytest.mark.parametrize("size", [(11, 11), (13, 300), (130, 140)])
+@pytest.mark.parametrize("level", [0, 90])
+def test_flat_and_narrow_pictures_get_every_figure(evaluate, size, level):
+    save(Path("flat/a.png"), np.full(size, level))
+    summary = evaluate("flat", "--references", "flat", "--outputs", "flat")["summary"]
+    assert [summary[name] for name in ("psnr_a", "ssim_a", "damaged", "detail")] == pytest.approx(
+        [100, 1, 0, 1]
+    )
 
 
 def test_exposure_matching_has_columns_of_its_own(evaluate):
@@ -147,10 +193,8 @@ def test_the_model_is_scored_as_it_would_be_saved(pairs, evaluate):
     result = evaluate("set", "--exposure", 0.3)
     assert "exposure 0.3" in result["protocol"]["controls"]
     for name in "bc":
-        Path(f"set/ref/{name}.png").unlink()
-    assert result["summary"] == pytest.approx(
-        evaluate("--outputs", "saved", "--references", "set/ref")["summary"]
-    )
+        save(Path(f"saved/{name}.png"), Image.open("saved/a.png"))
+    assert result["summary"] == pytest.approx(evaluate("set", "--outputs", "saved")["summary"])
 
 
 def test_without_references_the_blurriest_comes_first(evaluate):

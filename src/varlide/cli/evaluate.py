@@ -45,7 +45,7 @@ def evaluate(
     outputs
         Score these pictures instead of running the model. They pair with the inputs by name.
     references
-        The references, if they are not in the data set.
+        The references, if they are not in the data set. Give the inputs' folder to see what is damaged.
     report
         The folder for report.html, scores.csv and scores.json.
     metrics

@@ -1,17 +1,22 @@
 """Picture metrics. Each takes RGB in 0..1, 3×H×W or N×3×H×W, and gives one figure per picture."""
 
-import math
-
 import torch
 from torch import Tensor
+
+from varlide.evaluation.filters import filtered, gaussian, moving_average
 
 SSIM_WINDOW = 11
 _PICTURE = (-3, -2, -1)
 
 
+def decibels(squared_error: Tensor) -> Tensor:
+    """Capped at 100, so that a mean stays finite."""
+    return -10 * squared_error.clamp(min=1e-10).log10()
+
+
 def psnr(image: Tensor, reference: Tensor) -> Tensor:
-    """In dB over the three channels, capped at 100 so that a mean stays finite."""
-    return -10 * (image - reference).square().mean(_PICTURE).clamp(min=1e-10).log10()
+    """In dB over the three channels."""
+    return decibels((image - reference).square().mean(_PICTURE))
 
 
 def match_exposure(image: Tensor, reference: Tensor) -> Tensor:
@@ -23,10 +28,10 @@ def match_exposure(image: Tensor, reference: Tensor) -> Tensor:
 def ssim(image: Tensor, reference: Tensor) -> Tensor:
     """SSIM of the luma (Wang et al. 2004), over the windows that lie wholly inside the picture."""
     x, y = _luma(image), _luma(reference)
-    gaussian = [math.exp(-((i - SSIM_WINDOW // 2) ** 2) / (2 * 1.5**2)) for i in range(SSIM_WINDOW)]
+    window = gaussian(1.5, SSIM_WINDOW // 2)
 
     def local(plane: Tensor) -> Tensor:
-        return _average(_average(plane, gaussian, -1), gaussian, -2)
+        return filtered(plane, window, window)
 
     mean_x, mean_y = local(x), local(y)
     squares, product = mean_x**2 + mean_y**2, mean_x * mean_y
@@ -43,7 +48,7 @@ def blur_effect(image: Tensor) -> Tensor:
     luma, span = _luma(image), 9
     shares = []
     for axis in (-1, -2):
-        softened = _average(luma, [1.0] * span, axis).diff(dim=axis).abs()
+        softened = moving_average(luma, [1.0] * span, axis).diff(dim=axis).abs()
         steps = luma.diff(dim=axis).abs().narrow(axis, span // 2, softened.shape[axis])
         # The offset makes a flat picture count as blurred.
         shares.append((steps.minimum(softened).sum((-2, -1)) + 1e-6) / (steps.sum((-2, -1)) + 1e-6))
@@ -59,12 +64,3 @@ def _luma(image: Tensor) -> Tensor:
     """BT.601 in studio range, as MATLAB's rgb2ycbcr and so most published figures have it."""
     red, green, blue = image.unbind(-3)
     return (65.481 * red + 128.553 * green + 24.966 * blue + 16) / 255
-
-
-def _average(plane: Tensor, weights: list[float], axis: int) -> Tensor:
-    """A weighted moving average with no padding. In float64, conv2d would copy the plane once per weight."""
-    length = plane.shape[axis] - len(weights) + 1
-    total = torch.zeros_like(plane.narrow(axis, 0, length))
-    for offset, weight in enumerate(weights):
-        total.add_(plane.narrow(axis, offset, length), alpha=weight)
-    return total / sum(weights)

@@ -8,13 +8,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-import torch
 from PIL import Image
 from torch import Tensor
 
 from varlide.errors import VarlideError
 from varlide.evaluation import metrics
+from varlide.evaluation.alignment import aligned
+from varlide.evaluation.damage import damaged_percent, detail_band, detail_kept
 from varlide.evaluation.datasets import Case, Dataset
+from varlide.evaluation.levels import channels_first, unit_planes
+from varlide.evaluation.likeness import likeness
 from varlide.evaluation.perceptual import Perceptual
 from varlide.media.picture import rgb_bytes
 from varlide.media.pictures import read_picture
@@ -30,6 +33,10 @@ _PAIRED_COLUMNS = {
     "ssim": "BT.601 luma, 11 px Gaussian window, as saved",
     "psnr_m": "psnr after one gain gives the output the reference's mean",
     "ssim_m": "ssim after that gain",
+    "psnr_a": "psnr_m after the best sub-pixel shift, without the border",
+    "ssim_a": "ssim_m likewise",
+    "damaged": "% of textured 128 px blocks that match the reference clearly worse than the input did",
+    "detail": "the amplitude of the reference's detail that the output holds; 1 is all of it",
 }
 _COLUMNS = {
     "mean": "the output's mean value, 0 to 1",
@@ -112,7 +119,9 @@ def _ranking(dataset: Dataset, perceptual: Perceptual | None) -> tuple[str, bool
 def _pictures(case: Case, restore: Restore | None) -> dict[str, np.ndarray]:
     """The case's input, output and reference, those that it has, as H×W×3 bytes of one size."""
     paths = {"input": case.input, "output": case.output, "reference": case.reference}
-    read = {role: read_picture(path).pixels for role, path in paths.items() if path}
+    # A photo that is its own reference is read once.
+    files = {path: read_picture(path).pixels for path in dict.fromkeys(paths.values()) if path}
+    read = {role: files[path] for role, path in paths.items() if path}
     sizes = {paths[role]: f"{pixels.shape[1]}×{pixels.shape[0]}" for role, pixels in read.items()}
     if len(set(sizes.values())) > 1:
         listed = ", ".join(f"{path} is {size}" for path, size in sizes.items())
@@ -131,22 +140,29 @@ def _pictures(case: Case, restore: Restore | None) -> dict[str, np.ndarray]:
     return {role: rgb_bytes(read[role]) for role in paths if role in read}
 
 
+def _paired_figures(output: np.ndarray, reference: np.ndarray, source: np.ndarray | None) -> dict[str, float]:
+    figures = {}
+    figures["psnr"], figures["ssim"] = likeness(output, reference, match_exposure=False)
+    figures["psnr_m"], figures["ssim_m"] = likeness(output, reference, match_exposure=True)
+    figures["psnr_a"], figures["ssim_a"] = likeness(*aligned(output, reference), match_exposure=True)
+    wanted, shown = detail_band(reference), detail_band(output)
+    if source is not None:
+        figures["damaged"] = damaged_percent(shown, detail_band(source), wanted)
+    return figures | {"detail": detail_kept(shown, wanted)}
+
+
 def _planes(pixels: np.ndarray) -> Tensor:
-    return torch.from_numpy(pixels).permute(2, 0, 1).contiguous().double().div_(255)
+    return unit_planes(channels_first(pixels))[0]
 
 
 def _figures(pictures: dict[str, np.ndarray], perceptual: Perceptual | None) -> dict[str, float]:
-    output = _planes(pictures["output"])
-    reference = _planes(pictures["reference"]) if "reference" in pictures else None
-    figures = {}
-    if reference is not None:
-        for suffix, image in (("", output), ("_m", metrics.match_exposure(output, reference))):
-            figures[f"psnr{suffix}"] = metrics.psnr(image, reference).item()
-            figures[f"ssim{suffix}"] = metrics.ssim(image, reference).item()
+    pixels, reference = pictures["output"], pictures.get("reference")
+    figures = {} if reference is None else _paired_figures(pixels, reference, pictures.get("input"))
+    output = _planes(pixels)
     if perceptual:
-        figures |= perceptual.score(output, reference)
+        figures |= perceptual.score(output, None if reference is None else _planes(reference))
     return figures | {
-        "mean": output.mean().item(),
+        "mean": float(pixels.mean()) / 255,
         "clipped": metrics.clipped(output).item(),
         "blur_effect": metrics.blur_effect(output).item(),
     }
