@@ -1,4 +1,8 @@
-"""A real browser: Chromium, or Firefox if VARLIDE_TEST_BROWSER names its program."""
+"""A real browser: Chromium, or Firefox if VARLIDE_TEST_BROWSER names its program.
+
+Firefox 153 needs Playwright 1.58, not 1.66, and the tests that save a single photo fail there:
+the driver does not report that download.
+"""
 
 import os
 import shutil
