@@ -67,6 +67,13 @@ def test_eight_frames_have_nearly_an_eighth_of_the_noise():
     assert gain(VIEWS) > 7.5
 
 
+def test_large_frames_gain_as_much():
+    scene = np.tile(view(), (1, 12, 1)) * np.linspace(0.5, 1, 12 * 176)[:, None]
+    clean = [scene[at : at + 120, 3 * at : 3 * at + 2051] for at in range(4)]
+    frames = list(map(to_bytes, noisy(clean)))
+    assert psnr(merged(frames) / 255, clean[0]) > psnr(frames[0] / 255, clean[0]) + 4.5
+
+
 def test_exposures_may_differ_by_two_stops():
     stops = 0, 1, -1, 2, -2, 1, -1, 0
     assert gain([frame * 2 ** (stop / 2.2) for frame, stop in zip(VIEWS, stops, strict=True)]) > 7

@@ -16,7 +16,7 @@ from varlide.media.depth import full_scale
 MOST_FRAMES = 64
 OTHER_SIZE, OTHER_SCENE = "of another size", "of another scene"
 
-_SHARPNESS_SIDE = 2048
+_REDUCED_SIDE = 2048
 # Sharpness varies this much among frames that are not shaken.
 _AS_SHARP = 0.85
 # A camera's larger pictures are soft enough for the faster interpolation.
@@ -77,13 +77,18 @@ def _floats(pixels: np.ndarray) -> np.ndarray:
     return np.multiply(planes, np.float32(1 / full_scale(pixels.dtype)), dtype=np.float32, order="C")
 
 
+def _reduced(pixels: np.ndarray) -> np.ndarray:
+    """Floats that are large enough to judge a frame by. Integers are halved first, which is much quicker."""
+    exact = np.atleast_3d(_floats(pixels)) if pixels.dtype.kind == "f" else pixels
+    return _floats(np.atleast_3d(halved(exact, halvings_to_fit(pixels, _REDUCED_SIDE))))
+
+
 def _small(pixels: np.ndarray) -> np.ndarray:
     return halved(pixels, max(2, halvings_to_fit(pixels, 512)))
 
 
 def _look_at(pixels: np.ndarray) -> _Look:
-    luma = grey(_floats(pixels))
-    luma = halved(luma, halvings_to_fit(luma, _SHARPNESS_SIDE))
+    luma = grey(_reduced(pixels))
     return _Look(pixels.shape, thumbnail_of(guide_of(luma)), _sharpness(luma))
 
 
@@ -125,14 +130,12 @@ def _choose_base(looks: list[_Look]) -> tuple[int, dict[int, str]]:
 
 def _aligned(pixels: np.ndarray, base_guide: np.ndarray, base_small: np.ndarray) -> Average:
     """A frame in the base's view and exposure, counted by how much light it had."""
-    other = Average.of(_floats(pixels))
-    motion, small = Motion.between(base_guide, guide_of(other.pixels)), _small(other.pixels)
-    frames = motion.warp_weights(other.frames)
-    del other
+    reduced = _reduced(pixels)
+    motion, small = Motion.between(base_guide, guide_of(reduced)), _small(reduced)
     shared = motion.warp_weights(np.ones(small.shape[:2], np.float32)) > 0.5
     small = motion.warp(small, cv2.INTER_CUBIC)
     matched = apply_gains(pixels, fit_gains(base_small, small, shared | ~shared.any()))
     light = float(np.median(sample(small) + 1e-4) / np.median(sample(base_small) + 1e-4)) ** 2
     is_large = pixels.shape[0] * pixels.shape[1] > _MOST_LANCZOS_PIXELS
     warped = motion.warp(matched, cv2.INTER_CUBIC if is_large else cv2.INTER_LANCZOS4)
-    return Average(warped, frames * min(light, 4.0))
+    return Average(warped, motion.warp_weights(Average.of(warped).frames) * min(light, 4.0))
