@@ -126,14 +126,6 @@ def test_exiftool_has_no_complaint(kind):
     assert exiftool("-validate", "-s3", rewritten(write_raw(Path("a.dng"), CHART, kind))).strip() == b"OK"
 
 
-def test_later_frames_of_a_burst_are_read_like_the_first():
-    first = read_linear(write_raw(Path("a.dng"), CHART))
-    other = write_raw(Path("b.dng"), CHART, tags=[rationals(Base.AsShotNeutral, (0.6, 1, 0.5), "2I")])
-    np.testing.assert_allclose(patches(read_linear(other, like=first).pixels), patches(first.pixels), 0.002)
-    with pytest.raises(VarlideError, match=r"c\.dng: its size"):
-        read_linear(write_raw(Path("c.dng"), flat(0.1)), like=first)
-
-
 def test_a_folder_of_raws_and_jpegs_gives_dngs_and_names_the_rest(capsys):
     write_raw(Path("card/a.dng"), flat(0.05), noise=40).chmod(0o600)
     Image.new("RGB", (8, 8)).save("card/a.jpg")

@@ -16,10 +16,8 @@ __all__ = ["LinearRaw", "read_linear", "write_dng"]
 _ONLY_RAW = "only a RAW file can be written as DNG"
 
 
-def read_linear(
-    path: Path, *, max_megapixels: float = formats.MAX_MEGAPIXELS, like: LinearRaw | None = None
-) -> LinearRaw:
-    """Decode a RAW file for `write_dng`. The later frames of a burst are read `like` the first."""
+def read_linear(path: Path, *, max_megapixels: float = formats.MAX_MEGAPIXELS) -> LinearRaw:
+    """Decode a RAW file for `write_dng`."""
     path = Path(path)
     with errors_naming(path, "truncated, damaged or of an unsupported kind"):
         if path.suffix.lower() not in formats.RAW:
@@ -27,9 +25,7 @@ def read_linear(
         origin, sensor = Origin.of(path), read_sensor(path, max_megapixels)
         if sensor.pixels.shape[2] > 3:
             raise VarlideError("a sensor with four colours cannot be written as DNG: use --format tiff")
-        if like and sensor.pixels.shape != like.pixels.shape:
-            raise VarlideError("its size or colours differ from the first frame's")
-        return replace(under_curve(sensor, like), origins=(origin,))
+        return replace(under_curve(sensor), origins=(origin,))
 
 
 def write_dng(picture: Picture, path: Path, *, strip_metadata: bool = False) -> tuple[str, ...]:

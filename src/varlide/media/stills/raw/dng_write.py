@@ -1,6 +1,7 @@
 """A linear DNG: the main directory holds the preview and the colours, and a sub-directory the pixels."""
 
 import io
+from collections.abc import Container
 
 import numpy as np
 from PIL import Image
@@ -130,7 +131,7 @@ def _layout(width: int, height: int, colours: int, bits: int, offset: int, size:
     }
 
 
-def _copied(tags: tiff_tags.Tags, wanted: set[int]) -> Fields:
+def _copied(tags: tiff_tags.Tags, wanted: Container[int]) -> Fields:
     types = getattr(tags, "types", {})
     return {
         tag: (types[tag], value)

@@ -82,14 +82,12 @@ class LinearRaw(Picture):
         return planes / np.float32(full_scale(self.pixels.dtype))
 
 
-def under_curve(sensor: Sensor, like: LinearRaw | None = None) -> LinearRaw:
-    """With the curve and white balance of `like`, two frames of one scene have the same pixels."""
-    shot, curve = (like.shot, like.curve) if like else (sensor.shot, Curve.fitting(sensor))
-    rebalance = (shot.balance / sensor.shot.balance).astype(np.float32)[:, None, None]
+def under_curve(sensor: Sensor) -> LinearRaw:
+    shot, curve = sensor.shot, Curve.fitting(sensor)
     pixels, means = np.empty_like(sensor.pixels), []
     for top in range(0, len(pixels), _BAND):
         # The third opcode list is for demosaiced data, so it stays the editor's to apply.
-        light = sensor.light(top, top + _BAND, (Base.OpcodeList2,)) * rebalance
+        light = sensor.light(top, top + _BAND, (Base.OpcodeList2,))
         means.append(block_means(np.minimum(light, curve.highest), _BLOCK))
         pixels[top : top + _BAND] = curve.apply(light).transpose(1, 2, 0) * 65535 + 0.5
     return LinearRaw(
