@@ -4,33 +4,48 @@ import argparse
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 from skimage import data
-from without_transformer import compare_trainings
 
 from varlide import Restorer
+from varlide.engine import deblurring, denoising, hand_path
 from varlide.evaluation.datasets import find_dataset
 from varlide.evaluation.scoring import evaluate_dataset
 from varlide.models.blur import BlurField
 from varlide.models.transformer import Prediction
-from varlide.models.vicm import overview_features
 from varlide.ops.curves import STEPS
 
-COLUMNS = {"psnr": ".2f", "psnr_m": ".2f", "ssim_m": ".4f"}
+
+def always_shaken(restorer: Restorer) -> None:
+    restorer.chain.judge.register_forward_hook(lambda _module, _inputs, odds: odds.clamp(min=1))
+
+
+def fewest_steps(_restorer: Restorer) -> None:
+    patch.object(hand_path, "steps_for", lambda _score: 2).start()
+
+
+def no_path(_restorer: Restorer) -> None:
+    patch.object(deblurring, "SMALLEST_FIT", 10**6).start()
+
+
+def backbone_alone(restorer: Restorer) -> None:
+    no_path(restorer)
+    patch.object(deblurring, "blend", lambda _chain, _precision, candidates, _third: candidates.sharp).start()
+
+
+def path_alone(_restorer: Restorer) -> None:
+    patch.object(deblurring, "blend", lambda _chain, _precision, _candidates, third: third.picture).start()
+
+
+def no_colour_stage(_restorer: Restorer) -> None:
+    patch.object(denoising, "COLOUR_GAINS", (98, 99)).start()
 
 
 def fixed_steps(restorer: Restorer) -> None:
     vicm = restorer.chain.vicm
     vicm.forward = partial(vicm.forward, steps=torch.full((1,), float(STEPS), device=restorer.device))
-
-
-def constant_scores(restorer: Restorer) -> None:
-    restorer.assessor = lambda views: torch.full((len(views), 2), 0.5, device=views.device)
-
-
-def vlm_scores(restorer: Restorer) -> None:
-    restorer.assessor = Restorer.load(assessor="vlm").assessor
 
 
 def no_frequency_rope(restorer: Restorer) -> None:
@@ -61,28 +76,6 @@ def foreign_tokens(restorer: Restorer) -> None:
     transformer.forward = forced
 
 
-def no_latent(restorer: Restorer) -> None:
-    restorer.chain.backbone.from_latent.weight.zero_()
-
-
-def no_refiner(restorer: Restorer) -> None:
-    restorer.chain.backbone.refiner.register_forward_hook(lambda _module, _inputs, residual: 0 * residual)
-
-
-def no_statistics_head(restorer: Restorer) -> None:
-    vicm = restorer.chain.vicm
-    vicm.forward = lambda overview, visibility: vicm.curves(
-        vicm.predict(overview_features(overview), visibility)
-    )
-
-
-def no_coupling(restorer: Restorer) -> None:
-    def uncouple(_module, _inputs, curves):
-        return curves._replace(tone=curves.tone._replace(coupling=0 * curves.tone.coupling))
-
-    restorer.chain.vicm.register_forward_hook(uncouple)
-
-
 def no_view(restorer: Restorer) -> None:
     def hide(_module, inputs):
         picture, field = inputs
@@ -93,60 +86,40 @@ def no_view(restorer: Restorer) -> None:
 
 CHANGES: dict[str, Callable[[Restorer], None]] = {
     "the whole chain": lambda _restorer: None,
+    "no decision: all is deblurred": always_shaken,
+    "b sets no steps": fewest_steps,
+    "no fitted path": no_path,
+    "no blend: the backbone alone": backbone_alone,
+    "no blend: the path alone": path_alone,
+    "no colour stage": no_colour_stage,
     "8 curve steps, not n_v": fixed_steps,
-    "constant scores of 0.5": constant_scores,
-    "the VLM's scores": vlm_scores,
     "λ = 0": no_frequency_rope,
     "VGPM off": no_vgpm,
     "another picture's tokens": foreign_tokens,
-    "no tokens and no refiner": no_latent,
-    "no refiner": no_refiner,
-    "no statistics head": no_statistics_head,
-    "no coupling of the channels": no_coupling,
     "no deconvolved view": no_view,
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "sets", type=Path, nargs="+", help="folders that `varlide eval` reads, with references"
-    )
+    parser.add_argument("sets", nargs="+", metavar="FOLDER:FIGURE", help="exposure is off but for psnr_m")
     parser.add_argument("--weights", type=Path)
-    parser.add_argument("--photos", type=Path, help="also train on these, with and without the transformer")
-    parser.add_argument("--steps", type=int, default=1200, help="of each of those trainings")
+    parser.add_argument("--only", nargs="+", default=[""], help="the rows that begin with these words")
     arguments = parser.parse_args()
-    print(
-        "| Change |",
-        " | ".join(f"{path.name}: {' / '.join(COLUMNS)}" for path in arguments.sets),
-        "| Pictures worse : better |",
-    )
-    print("|---" * (2 + len(arguments.sets)) + "|")
-    turns: list[float] = []
-    unchanged: dict[tuple[int, str], float] = {}
+    sets = [given.rpartition(":") for given in arguments.sets]
+    print("| Change |", " | ".join(f"{Path(folder).name}: {figures}" for folder, _, figures in sets), "|")
+    print("|---" * (1 + len(sets)) + "|")
     for name, change in CHANGES.items():
-        restorer = Restorer.load(arguments.weights)
-        if not turns:
-            mix = restorer.chain.backbone.transformer.mix.item()
-            restorer.chain.vgpm.register_forward_hook(
-                lambda *call: turns.append(call[2][1].abs().mean().item())
-            )
+        if not name.startswith(tuple(arguments.only)):
+            continue
+        restorer, cells = Restorer.load(arguments.weights), []
         change(restorer)
-        results = [evaluate_dataset(find_dataset(path), restorer) for path in arguments.sets]
-        cells = [
-            " / ".join(format(result.summary[key], style) for key, style in COLUMNS.items())
-            for result in results
-        ]
-        each = {
-            (at, row.name): row.figures["psnr_m"] for at, result in enumerate(results) for row in result.rows
-        }
-        unchanged = unchanged or each
-        worse = sum(each[picture] < unchanged[picture] - 0.005 for picture in each)
-        better = sum(each[picture] > unchanged[picture] + 0.005 for picture in each)
-        print(f"| {name} |", " | ".join(cells), f"| {worse} : {better} |", flush=True)
-    print(f"\nλ is {mix:.3f}; VGPM turns the phase by {sum(turns) / len(turns):.1e} rad on average.")
-    if arguments.photos:
-        compare_trainings(arguments.photos, arguments.weights, arguments.steps)
+        for folder, _, figures in sets:
+            restore = partial(restorer, exposure="auto" if "psnr_m" in figures else "off")
+            summary = evaluate_dataset(find_dataset(Path(folder)), restore).summary
+            cells.append(" / ".join(f"{summary[figure]:.2f}" for figure in figures.split(",")))
+        patch.stopall()
+        print(f"| {name} |", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

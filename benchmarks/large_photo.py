@@ -28,10 +28,10 @@ def seams(restorer: Restorer) -> None:
     lamp = 600 * np.exp(-((down - 500) ** 2 + (across - 1000) ** 2) / 30**2)
     gradient = (40 + across / 14 + lamp).clip(0, 255).astype(np.uint8)[..., None].repeat(3, 2)
     for name, scene in (("gradient with a lamp", gradient), ("photos", mosaic(2048, 1024))):
-        analysis = restorer.analyse(spoil(scene), Options())
         results = []
         for side in (512, 2048):
             with patch.object(grid, "TILE", side):
+                analysis = restorer.analyse(spoil(scene), Options())
                 results.append(render_whole(restorer.chain, restorer.precision, analysis, Options()))
         step = (results[0] - results[1]).mean((0, 1, 2)).diff().abs().max() * 255
         print(f"{name}: tiled against untiled {psnr(*results).item():.1f} dB, largest step {step:.3f} levels")

@@ -29,7 +29,7 @@ def spoil(
     photo: np.ndarray, stops: float = 4, shake: float = 15, noise: float = 1.2, degrees: float = 25
 ) -> np.ndarray:
     """Underexpose by `stops`, shake by `shake` pixels, and add `noise` levels of noise."""
-    kernel, chance = _shake_kernel(shake, degrees), np.random.default_rng(0)
+    kernel, chance = _shake_kernel(max(shake, 0.01), degrees), np.random.default_rng(0)
     result = np.empty_like(photo)
     for channel in range(3):
         light = np.pad((photo[..., channel] / np.float32(255)) ** 2.2, len(kernel) // 2, mode="edge")

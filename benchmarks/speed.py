@@ -158,7 +158,7 @@ if __name__ == "__main__":
     parser.add_argument("--peer")
     parser.add_argument("--weights")
     parser.add_argument("--size", default="1120x640")
-    parser.add_argument("--shake", type=float, default=15, help="pixels; long shakes cost coarser levels")
+    parser.add_argument("--shake", type=float, default=0, help="pixels, or 0")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--numbers", choices=("float32", "bfloat16", "int8"))
     parser.add_argument("--batch", type=int, help="pass this many frames at once, as a tensor on the device")

@@ -19,6 +19,8 @@ from varlide.models.weights import FORMAT, SHIPPED, load_chain, save_chain
 def restorer():
     chain = tiny_chain().requires_grad_(False)
     chain.backbone.head.weight *= 10
+    chain.denoiser.unet.head.weight *= 10
+    chain.judge.odds[-1].bias.fill_(1)  # every picture is shaken
     return Restorer(chain, CPU)
 
 
@@ -133,8 +135,7 @@ def test_threads_get_what_one_call_gets(restorer):
 @pytest.mark.parametrize(("bias", "cause"), [(torch.nan, "not finite"), (20.0, "blew up")])
 def test_a_broken_result_is_an_error(bias, cause):
     chain = tiny_chain().requires_grad_(False)
-    chain.backbone.head.bias.fill_(bias)
-    chain.backbone.downs[0].bias.mul_(bias)
+    chain.denoiser.unet.head.bias.fill_(bias)
     with pytest.raises(VarlideError, match=cause):
         Restorer(chain, CPU)(dark(32, 32, 3))
 

@@ -106,7 +106,9 @@ def test_a_shake_too_long_for_the_finest_level_is_removed():
 
 
 @pytest.mark.parametrize("fast", [Precision("cpu", "bfloat16"), Precision.without_bfloat16()])
-def test_each_number_format_agrees_with_float32(fast):
+def test_each_number_format_agrees_with_float32(fast, monkeypatch):
+    # The fitted path is float32 in all of them, and turns the least difference into another PSF.
+    monkeypatch.setattr("varlide.engine.deblurring.SMALLEST_FIT", 1000)
     restorer, spoiled, results = Restorer.load(device="cpu"), noisy(shaken(PHOTO, 11)[:128, :192] / 4, 1), []
     for precision in (Precision(), fast):
         restorer.precision = precision

@@ -34,20 +34,17 @@ def as_pixels(picture: torch.Tensor) -> np.ndarray:
 def main() -> None:
     Image.fromarray(spoil(data.astronaut(), stops=4.5, shake=14)).save(HERE / "sample.jpg", quality=96)
     dark, restorer, seen = np.asarray(Image.open(HERE / "sample.jpg")), Restorer.load(), []
-    restorer.chain.backbone.register_forward_hook(
-        lambda _module, inputs, result: seen.append((*inputs, result))
-    )
-    restored = restorer(dark)
-    toned, field, result = seen[0]
+    restorer.chain.blender.register_forward_pre_hook(lambda _module, inputs: seen.append(inputs))
+    restored, analysis = restorer(dark), restorer.analyse(dark, Options())
+    toned, denoised, sharp, deconvolved = seen[0]
     sheet({"before": dark, "after": restored}, 2, "before-after.jpg")
-    scores = restorer.analyse(dark, Options()).scores
     panels = {
-        f"input: v {scores.visibility:.2f}, b {scores.blur:.2f}": dark,
-        "VICM": as_pixels(toned),
-        "deconvolved view": as_pixels(torch.nn.functional.avg_pool2d(toned, 2) + field.correction[:, :3]),
-        "backbone: denoised": as_pixels(result.denoised),
-        "backbone: sharp": as_pixels(result.sharp),
-        "VGPM: the result": restored,
+        f"input: v {analysis.scores.visibility:.2f}, {analysis.shake.description}": dark,
+        "tone": as_pixels(toned),
+        "denoiser": as_pixels(denoised),
+        "backbone": as_pixels(sharp),
+        "fitted path": as_pixels(deconvolved.picture),
+        "blend: the result": restored,
     }
     sheet(panels, 3, "stages.jpg")
 

@@ -15,8 +15,6 @@ from varlide.engine.grid import Layers, tiles_over
 from varlide.engine.images import AnyImage, change_image, check_range, checked, is_rgb_batch
 from varlide.engine.render import render_tiles, render_whole
 from varlide.engine.source import Source, store
-from varlide.engine.toning import scores_of
-from varlide.engine.view import view_of
 from varlide.models.assessor import VIEW, Scores
 from varlide.models.chain import Chain
 from varlide.models.defaults import standard_defaults
@@ -43,7 +41,7 @@ class Restorer:
         self.chain = chain.requires_grad_(False)
         chain.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.device, self.precision = device, Precision.best_for(device)
-        self.assessor = assessor or chain.student
+        self.assessor = assessor
 
     @classmethod
     @standard_defaults()
@@ -105,14 +103,12 @@ class Restorer:
         results = []
         for part in pictures.split(max(1, BATCH_PIXELS // max(pictures[0, 0].numel(), VIEW**2))):
             source = Source.of_tensor(part.to(self.device, torch.float32).clamp(0, 1))
-            analysis = analyse(self.chain, self.assessor, source, options)
+            analysis = analyse(self.chain, self.precision, self.assessor, source, options)
             results.append(render_whole(self.chain, self.precision, analysis, options).to(pictures))
         return torch.cat(results)
 
-    @_inference()
     def assess(self, pixels: np.ndarray) -> Scores:
-        view = view_of(Source.of_pixels(checked(pixels), self.device))
-        return Scores(*scores_of(self.assessor, view.pixels)[0].tolist())
+        return self.analyse(pixels, Options()).scores
 
     @_inference()
     def analyse(
@@ -123,7 +119,7 @@ class Restorer:
         For video, scores and curves keep the share `inertia` of the `previous` frame's.
         """
         source = Source.of_pixels(checked(pixels), self.device)
-        return analyse(self.chain, self.assessor, source, options, previous, inertia)
+        return analyse(self.chain, self.precision, self.assessor, source, options, previous, inertia)
 
     @_inference()
     def render(
@@ -137,7 +133,7 @@ class Restorer:
     ) -> np.ndarray:
         """The analysed H×W×C pixels restored, or just their `region`: left, top, width, height.
 
-        `kept` collects the network's work on each tile of this analysis, at 36 bytes a pixel, so that
+        `kept` collects the network's work on each tile of this analysis, at 24 bytes a pixel, so that
         another region or other strengths need not repeat it.
         """
         check_strengths(options, self.chain.backbone.spec.name)

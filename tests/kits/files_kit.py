@@ -26,7 +26,9 @@ class Inverter:
     device = "cpu"
 
     def analyse(self, pixels, options, previous=None, inertia=0.0):
-        return SimpleNamespace(scores=Scores(0.25, 0.5))
+        return SimpleNamespace(
+            scores=Scores(0.25, 0.5), shake=SimpleNamespace(description="no shake"), notes=[]
+        )
 
     def render(self, pixels, analysis, options, region=None, progress=None):
         if progress:

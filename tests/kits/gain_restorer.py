@@ -14,6 +14,8 @@ class Analysis(NamedTuple):
     gain: float
     scores: Scores
     tone: SimpleNamespace
+    shake = SimpleNamespace(description="shake of about 23 px")
+    notes = ()
 
 
 class GainRestorer:

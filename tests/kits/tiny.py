@@ -29,7 +29,8 @@ BACKBONE = CompactConfig(
 
 def tiny_chain(seed=0, backbone=BACKBONE, **sizes):
     torch.manual_seed(seed)
-    return Chain(ChainConfig(vicm_width=16, vgpm_width=8, backbone=backbone, **sizes))
+    small = dict.fromkeys(("denoiser", "colour", "blender"), (16, 16)) | {"judge_width": 8}
+    return Chain(ChainConfig(vicm_width=16, vgpm_width=8, backbone=backbone, **small | sizes))
 
 
 def photos():

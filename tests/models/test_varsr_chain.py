@@ -115,7 +115,7 @@ def test_a_weights_file_holds_lambda_and_none_of_varsr(restorer):
     path = Path("adapted.safetensors")
     restorer.chain.backbone.transformer.mix_logit.fill_(-2)
     save_chain(restorer.chain, path)
-    assert [name for name in load_file(path) if name.startswith(("backbone", "blur"))] == [
+    assert [name for name in load_file(path) if name.startswith("backbone")] == [
         "backbone.transformer.mix_logit"
     ]
     assert load_chain(path, "varsr", Path("checkpoints")).backbone.transformer.mix_logit == -2

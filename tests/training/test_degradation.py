@@ -7,13 +7,15 @@ from PIL import Image
 from tiny import CPU, photos, planes
 
 from varlide.evaluation.metrics import psnr
-from varlide.models.tokenizer import describe
+from varlide.models.tokenizer import token_target
 from varlide.ops.tiling import double, halve
 from varlide.training.chance import Dice, seeded
 from varlide.training.corpus import Corpus
-from varlide.training.degrade import MARGIN, degrade
+from varlide.training.degrade import MARGIN, degrade, shake_in_daylight
 from varlide.training.degrade.camera import Response
+from varlide.training.degrade.codecs import through_h264, through_jpeg
 from varlide.training.degrade.motion import shake
+from varlide.training.degrade.paths import draw_paths
 from varlide.training.degrade.scene import with_signs
 from varlide.training.degrade.sensor import jpeg
 
@@ -55,7 +57,7 @@ def test_a_description_tells_noise_from_blur():
     soft, grain = double(halve(sharp)), torch.randn(sharp.shape, generator=torch.manual_seed(0))
 
     def finest_noise_and_loss(observed, blurred):
-        return describe(observed, blurred, sharp)[0, [7, 11]].mean((1, 2))
+        return token_target(observed, blurred, sharp)[0, [7, 11]].mean((1, 2))
 
     clean = finest_noise_and_loss(sharp, sharp)
     faint, strong = (finest_noise_and_loss(sharp + spread * grain, sharp) for spread in (0.02, 0.08))
@@ -77,12 +79,50 @@ def test_a_point_is_smeared_about_its_own_place_along_the_stated_motion():
     offsets, ratios = [], []
     for seed in range(20):
         with seeded(seed, CPU):
-            _, blurred, motion = shake(scene, share=1)
+            _, blurred, motion, _ = shake(scene, share=1)
         weights, stated = blurred[0, 0].flatten(), motion[0, :, 64, 64]
         offsets.append((places @ weights).norm())
         ratios.append((12 * (stated @ places).square() @ weights).sqrt() / stated.square().sum())
     assert np.median(offsets) < 0.3
     assert np.median(ratios) == pytest.approx(1, abs=0.05)
+
+
+def test_a_points_smear_is_the_stated_psf():
+    scene = torch.zeros(8, 3, 96 + 2 * MARGIN, 96 + 2 * MARGIN)
+    scene[..., 48 + MARGIN, 48 + MARGIN] = 1
+    with seeded(0, CPU):
+        _, blurred, _, psf = shake(scene, share=1, hand_share=1)
+    assert (blurred[:, :1, 17:80, 17:80] - psf).abs().sum((1, 2, 3)).median() < 0.2
+
+
+def test_hands_curve_and_dwell_where_pans_do_not():
+    def bend_and_dwell(hand_share):
+        with seeded(0, CPU):
+            path = draw_paths(Dice(200, CPU), hand_share)
+        spreads = torch.linalg.svdvals(path.points * path.weights.sqrt()[..., None])
+        torch.testing.assert_close(
+            (path.points * path.weights[..., None]).sum(1), torch.zeros(200, 2), atol=1e-3, rtol=0
+        )
+        return (spreads[:, 1] / spreads[:, 0]).median(), (
+            path.weights.amax(1) * path.weights.shape[1]
+        ).median()
+
+    hands, pans = bend_and_dwell(1), bend_and_dwell(0)
+    assert hands[0] > 0.15 > 0.05 > pans[0] and hands[1] > 3 > pans[1]
+
+
+def test_a_daylight_shake_keeps_the_brightness_and_loses_detail():
+    with seeded(0, CPU):
+        batch = shake_in_daylight(Corpus(photos(), CPU).crops(8, 96 + 2 * MARGIN))
+    torch.testing.assert_close(batch.blurred.mean(), batch.sharp.mean(), atol=0.01, rtol=0)
+    assert batch.blurred.diff().abs().mean() < 0.7 * batch.sharp.diff().abs().mean()
+
+
+@pytest.mark.parametrize("through", [through_jpeg, through_h264])
+def test_a_harsher_encoder_harms_a_dark_picture_more(through):
+    dark = photos()[0] // 8
+    mild, harsh = (psnr(planes(through(dark, harshness)), planes(dark)) for harshness in (0, 1))
+    assert mild - 2 > harsh > 30
 
 
 @pytest.mark.parametrize("quality", [40, 85])

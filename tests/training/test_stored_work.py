@@ -99,7 +99,10 @@ def test_a_part_that_a_file_lacks_comes_from_the_shipped_weights(release, monkey
     chain = load_chain(Path("weights.safetensors"))
     assert (chain.config.extra_width, chain.config.vicm_width) == (5, 8)
     assert torch.equal(chain.extra.weight, shipped.extra.weight.half().float())
-    assert chain.supplied == {"extra.weight", "extra.bias", "backbone.extra"}
+    newer = {
+        name for name in chain.state_dict() if name.startswith(("denoiser", "colour", "judge", "blender"))
+    }
+    assert chain.supplied == {"extra.weight", "extra.bias", "backbone.extra", *newer}
     assert_outputs_as_stored("weights")
 
 

@@ -7,6 +7,7 @@ from PIL import Image
 from skimage import data
 from torch.nn import functional
 
+from varlide import Restorer
 from varlide.cli.main import run
 from varlide.models.assessor import VIEW
 from varlide.models.chain import Chain, ChainConfig
@@ -92,7 +93,8 @@ def test_assess_prints_every_picture_and_goes_past_a_bad_one(tmp_path, capsys):
     assert run(["assess", str(tmp_path), "--json"]) == 1
     printed = capsys.readouterr()
     bright, broken, dot = map(json.loads, printed.out.splitlines())
-    expected = load_chain().student(SCENE)[0].tolist()
+    expected = list(Restorer.load().assess(data.astronaut()))
+    assert bright["shake"] == "no shake"
     assert [bright["visibility"], bright["blur"]] == pytest.approx(expected, abs=1e-3)
     assert "broken.jpg" in broken["error"] and "broken.jpg" in printed.err and 0 <= dot["blur"] <= 1
     assert run(["assess", bright["input"]]) == 0

@@ -17,9 +17,12 @@ from varlide.training.adapt.adaptation import plan
 from varlide.training.loop import Schedule, fit, start_accelerator, validate
 from varlide.training.settings import Adapting
 from varlide.training.stages.backbone import BackboneStage, PooledBackboneStage
+from varlide.training.stages.blender import BlenderStage
 from varlide.training.stages.blur import BlurStage
 from varlide.training.stages.contrast import ContrastStage
+from varlide.training.stages.denoiser import ColourStage, DenoiserStage
 from varlide.training.stages.exposure import ExposureStage
+from varlide.training.stages.judge import JudgeStage
 from varlide.training.stages.phase import PhaseStage
 from varlide.training.stages.tokenizer import TokenizerStage
 
@@ -30,10 +33,14 @@ STAGES = {
     "blur": (lambda chain: BlurStage(chain, corpus(), 2, 64), "blur."),
     "backbone": (lambda chain: BackboneStage(chain, corpus(), 2, 64), ("blur.", "backbone.")),
     "pooled": (lambda chain: PooledBackboneStage(chain, corpus(), 2, 64), "backbone."),
+    "denoiser": (lambda chain: DenoiserStage(chain, corpus(), 4, 64), "denoiser."),
+    "colour": (lambda chain: ColourStage(chain, corpus(), 4, 64), "colour."),
+    "judge": (lambda chain: JudgeStage(chain, corpus(), 12, 64), "judge."),
+    "blender": (lambda chain: BlenderStage(chain, corpus(), 2, 64), "blender."),
     "phase": (lambda chain: PhaseStage(chain, corpus(), 2, 64), "vgpm."),
     "reference-free": (reference_free, ("vicm.", "vgpm.", "backbone.transformer.mix_logit")),
 }
-NEAR_THEIR_TARGET = ("contrast", "backbone", "pooled", "phase")
+NEAR_THEIR_TARGET = ("contrast", "backbone", "pooled", "phase", "denoiser", "colour", "judge", "blender")
 """These start at the identity, which 20 steps cannot beat on new pictures. They must fit one batch."""
 
 
@@ -52,7 +59,7 @@ def test_a_tiny_run_lowers_the_loss_and_moves_only_its_own_part(stage, tmp_path)
     assert validate(objective, 2)["loss"] < (1 if stage == "phase" else 0.98) * before
     moved = [name for name, value in chain.state_dict().items() if not torch.equal(value, weights[name])]
     assert moved and all(name.startswith(own) for name in moved)
-    assert (tmp_path / "validation.jpg").exists()
+    assert (tmp_path / "validation.jpg").exists() == (stage != "judge")  # which makes no pictures
 
 
 def test_the_papers_losses_alone_reach_each_of_the_five_groups():

@@ -7,17 +7,18 @@ import torch
 from tiny import SMALL_VALIDATION, corpus, tiny_chain
 
 from varlide.cli.main import run
-from varlide.engine import coarse_to_fine, pyramid
+from varlide.engine import coarse_to_fine, denoising, shake
 from varlide.models.weights import load_chain
 from varlide.training.settings import Training
 from varlide.training.validation import SHAKES, RenderedValidation
 
 
 def test_the_largest_picture_and_its_shake_call_for_every_level():
-    side, coarsest = Training().validation_side, 2 ** (pyramid.MAX_LEVELS - 1)
+    side, coarsest = Training().validation_side, 2 ** (coarse_to_fine.MAX_LEVELS - 1)
     smaller, share = SHAKES[-1]
-    assert side / smaller / coarsest >= pyramid.MIN_LEVEL_SIDE
-    assert share * side / smaller / coarsest > pyramid.LONG_MOTION
+    assert side / smaller / coarsest >= coarse_to_fine.MIN_LEVEL_SIDE
+    assert share * side / smaller / coarsest > coarse_to_fine.LONG_MOTION
+    assert (side / smaller) ** 2 > shake.JUDGED_PIXELS
 
 
 def test_it_sees_a_fault_that_lies_in_the_renderer_alone(monkeypatch):
@@ -25,14 +26,14 @@ def test_it_sees_a_fault_that_lies_in_the_renderer_alone(monkeypatch):
     sound = validation(chain)
     assert sound["unshaken_gain"] > 0 and sound["shaken_gain"] > 0
     assert all(parameter.requires_grad for parameter in chain.parameters())
-    pad = coarse_to_fine.pad_to_multiple
-    monkeypatch.setattr(coarse_to_fine, "pad_to_multiple", lambda *call: pad(*call).roll(1, 3))
+    pad = denoising.pad_to_multiple
+    monkeypatch.setattr(denoising, "pad_to_multiple", lambda *call: pad(*call).roll(1, 3))
     assert validation(chain)["unshaken_gain"] < -3
 
 
 def test_a_chain_that_blows_up_does_not_end_its_training(caplog):
     chain = tiny_chain().requires_grad_(False)
-    chain.backbone.head.bias.fill_(torch.nan)
+    chain.denoiser.unet.head.bias.fill_(torch.nan)
     assert RenderedValidation(corpus().held_out, 64)(chain) == {}
     assert "not finite" in caplog.text
 

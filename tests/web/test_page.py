@@ -20,7 +20,6 @@ from page_kit import (
 
 from varlide.errors import VarlideError
 from varlide.options import Options
-from varlide.web.fields import PhotoFacts
 
 ACCENT = (233, 180, 76)
 
@@ -84,9 +83,7 @@ def test_nothing_stale_passes_for_the_result(page, site, monkeypatch):
     settled(page)
 
 
-def test_scores_shake_histograms_and_progress(page, site, monkeypatch):
-    facts_of, found = PhotoFacts.of, {"shake": "shake of about 23 px"}
-    monkeypatch.setattr(PhotoFacts, "of", lambda *given: facts_of(*given).model_copy(update=found))
+def test_scores_shake_histograms_and_progress(page, site):
     choose(page, file())
     expect(page.locator("#visibility-value")).to_have_text(f"{SMALL.mean() / 255:.2f}")
     expect(page.locator("#blur-value")).to_have_text("0.25")

@@ -251,7 +251,7 @@ def test_a_photo_that_nobody_asks_for_is_dropped(client, monkeypatch):
 
 def test_another_strength_or_region_does_not_run_the_network_again():
     restorer, runs = Restorer.load(), []
-    restorer.chain.backbone.register_forward_hook(lambda *_: runs.append(1))
+    restorer.chain.denoiser.register_forward_hook(lambda *_: runs.append(1))
     part = {"left": 7, "top": 9, "width": 30, "height": 20, "size": 90, "denoise": 0.5, "deblur": 0.25}
     draft = part | {"show": "draft", "unless_ready": True}
     with serving(restorer) as address, httpx.Client(base_url=address, trust_env=False, timeout=30) as client:

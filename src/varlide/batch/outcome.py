@@ -22,6 +22,7 @@ class Outcome:
     seconds: float | None = None
     visibility: float | None = None
     blur: float | None = None
+    shake: str | None = None
 
     @classmethod
     def failure(cls, source: str, error: Exception) -> "Outcome":

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from varlide.batch.outcome import NUMBERED, Outcome
 from varlide.batch.placement import publish
@@ -33,7 +33,7 @@ class Work:
     source: File = field(init=False)
     pages: list[Picture] = field(default_factory=list)
     original: Picture | None = None
-    scores: dict[str, float] = field(default_factory=dict)
+    findings: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     seconds: float = 0.0
     name: str = ""
@@ -84,8 +84,7 @@ class Worker:
         restorer = self.restorer
         with _step(work):
             if work.pages:
-                scores = restore_pages(restorer, work.pages, self.settings.options, progress)
-                work.scores = {name: round(score, 3) for name, score in scores._asdict().items()}
+                work.findings = restore_pages(restorer, work.pages, self.settings.options, progress)._asdict()
             else:
                 with self._saving(work) as (result, _):
                     work.notes += self._restore_clip(restorer, Path(work.job.source), result, progress)
@@ -113,7 +112,7 @@ class Worker:
         if job.finished:
             return Outcome(job.source, output, "skipped", notes=("before/after picture added",))
         notes = tuple(dict.fromkeys(work.notes + [NUMBERED] * (work.name != Path(job.target).name)))
-        return Outcome(job.source, output, "restored", None, notes, round(work.seconds, 3), **work.scores)
+        return Outcome(job.source, output, "restored", None, notes, round(work.seconds, 3), **work.findings)
 
     @contextmanager
     def _saving(self, work: Work) -> Iterator[tuple[Path, Path]]:

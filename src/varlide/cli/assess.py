@@ -1,4 +1,4 @@
-"""`varlide assess`: print the two scores that steer a restoration."""
+"""`varlide assess`: print what a restoration would find."""
 
 import dataclasses
 from json import dumps
@@ -7,6 +7,7 @@ from pathlib import Path
 from varlide.cli.common import DEFAULT_MODEL, ModelFlags, Switch, console, expand_wildcards
 from varlide.errors import VarlideError
 from varlide.media.formats import find_pictures
+from varlide.options import Options
 
 
 def assess(
@@ -16,7 +17,7 @@ def assess(
     json: Switch = False,
     model: ModelFlags = DEFAULT_MODEL,
 ) -> int:
-    """Score pictures from 0 to 1 for visibility (1 is well lit) and blur (1 is very blurred).
+    """Name each picture's shake, and score its visibility and blur from 0 to 1 (well lit, very blurred).
 
     Parameters
     ----------
@@ -30,6 +31,7 @@ def assess(
     if not paths:
         raise VarlideError(f"{', '.join(map(str, inputs))}: no pictures found")
 
+    from varlide.engine.pages import Findings
     from varlide.media.pictures import read_pages
     from varlide.restorer import Restorer
 
@@ -37,13 +39,13 @@ def assess(
     status = 0
     for path in paths:
         try:
-            scores = restorer.assess(read_pages(path)[0].pixels)
+            found = Findings.of(restorer.analyse(read_pages(path)[0].pixels, Options()))
         except VarlideError as error:
             console.print(f"varlide: {error}")
             status = 1
             if json:
                 print(dumps({"input": str(path), "error": str(error)}), flush=True)
             continue
-        line = f"visibility {scores.visibility:.2f}  blur {scores.blur:.2f}  {path}"
-        print(dumps({"input": str(path), **scores._asdict()}) if json else line, flush=True)
+        line = f"visibility {found.visibility:.2f}  blur {found.blur:.2f}  {found.shake}  {path}"
+        print(dumps({"input": str(path), **found._asdict()}) if json else line, flush=True)
     return status

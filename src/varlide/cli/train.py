@@ -1,5 +1,6 @@
 """`varlide train`: pre-train the chain, or a part of it, on a folder of clean photos."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -61,7 +62,8 @@ def train(
     torch.manual_seed(settings.seed)
     torch.set_flush_denormal(True)  # the tails of synthetic lamps would stall a CPU
     chain = Chain(ChainConfig()) if scratch else load_chain(run.kept_start or weights)
-    corpus = split([read_small(path) for path in paths], accelerator.device)
+    with ThreadPoolExecutor() as pool:
+        corpus = split(list(pool.map(read_small, paths)), accelerator.device)
     start = "scratch" if scratch else weights and weights.resolve()
     identity = {name: value for name, value in asdict(settings).items() if name not in FREE_TO_CHANGE}
     identity |= {"photos": photos.resolve(), "start": start}

@@ -1,90 +1,85 @@
-"""The backbone stage: each level of the pyramid is restored, and corrects the next finer one."""
+"""The backbone stage: a picture at halving sizes, each correcting the next finer where blur is long."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from torch import Tensor
 from torch.nn import functional
 
-from varlide.engine.grid import UNIT, Layers, tiles_over, with_context
-from varlide.engine.pyramid import Level
+from varlide.engine.grid import UNIT, by_grid
+from varlide.engine.motion import Motion, blur_field, estimate_motion
+from varlide.models.blur import BlurEstimator
 from varlide.models.chain import Chain
 from varlide.models.precision import Precision
-from varlide.ops.deconvolution import CELL
-from varlide.ops.edges import smear
-from varlide.ops.tiling import Box, assemble, double, halve, pad_to_multiple
+from varlide.ops.tiling import Box, double, halve, pad_to_multiple
 from varlide.ops.tracing import branch, known_true
 
+MIN_LEVEL_SIDE = 256
+MAX_LEVELS = 4
+LONG_MOTION = 16.0
+"""A motion longer than this, in a level's own pixels, is too long for the next finer level."""
 
-class Coarser(NamedTuple):
-    """A restored level, as the next finer one reads it."""
 
-    sharp: Tensor
-    """Only the tiles that the finer level needs are filled in."""
+class Level(NamedTuple):
+    picture: Tensor
+    motion: Motion
     weight: Tensor
+    """N×1×rows×columns, by cell: the blend weight of this level's result in the next finer level's."""
 
 
-def restore_tiles(
-    chain: Chain, precision: Precision, levels: list[Level], tiles: list[Box]
-) -> Iterator[Layers]:
-    """The layers of each of these full-size tiles, with its context."""
-    coarser = None
-    for level, needed in reversed(_coarse_tiles(levels, tiles)):
-        coarser = _restore_level(chain, precision, level, needed, coarser)
-    for tile in tiles:
-        yield _restore_tile(chain, precision, levels[0], tile, coarser)
+def build_pyramid(
+    estimator: BlurEstimator, precision: Precision, picture: Tensor, motion: Motion
+) -> list[Level]:
+    """The picture's own level, then each coarser one that a long motion calls for."""
+    weight = _long_motion_weight(estimator, motion.logits)
+    levels = [Level(picture, motion, weight)]
+    while len(levels) < MAX_LEVELS and min(picture.shape[2:]) >= 2 * MIN_LEVEL_SIDE and not _all_zero(weight):
+        picture = Box.of(picture).shrunk(2).cut(motion.half)
+        motion = estimate_motion(estimator, precision, picture)
+        # A motion that is long at one level looks long at each finer one. A repeating pattern need not.
+        weight = halve(weight) * _long_motion_weight(estimator, motion.logits)
+        if not _all_zero(weight):
+            levels.append(Level(picture, motion, weight))
+    return levels
 
 
-def _coarse_tiles(levels: list[Level], tiles: list[Box]) -> list[tuple[Level, list[Box]]]:
-    """From fine to coarse, each further level with those of its tiles that have a weight in `tiles`."""
-    plan, finer = [], levels[0].picture.whole
-    for level in levels[1:]:
-        whole = level.picture.whole
-        cells = [with_context(tile, finer).shrunk(UNIT) for tile in tiles]
-        weighted = [box for box in cells if not known_true(~_weight_in(box, level.weight).any())]
-        tiles = sorted({tile for box in weighted for tile in tiles_over(box.enlarged(CELL), whole)})
-        if not tiles:
-            break
-        plan.append((level, tiles))
-        finer = whole
-    return plan
+def sharpen(chain: Chain, precision: Precision, levels: list[Level], blur_score: Tensor) -> Tensor:
+    """The backbone's result for the first level, and VGPM's after it."""
+    sharp, weight = _restore_level(chain, precision, levels[-1]), levels[-1].weight
+    for level in reversed(levels[:-1]):
+        sharp, weight = _blend(_restore_level(chain, precision, level), sharp, weight), level.weight
+    return by_grid(
+        Box.of(sharp), UNIT, lambda box: chain.vgpm(pad_to_multiple(box.cut(sharp), UNIT), blur_score)[0]
+    )
 
 
-def _restore_level(
-    chain: Chain, precision: Precision, level: Level, tiles: list[Box], coarser: Coarser | None
-) -> Coarser:
-    whole = level.picture.whole
+def _restore_level(chain: Chain, precision: Precision, level: Level) -> Tensor:
+    field = blur_field(chain.blur, precision, level.motion)
 
-    def sharp(tile: Box) -> Tensor:
-        layers = _restore_tile(chain, precision, level, tile, coarser)
-        return tile.within(with_context(tile, whole)).cut(layers.sharp)
+    def restore(box: Box) -> Tensor:
+        with precision.fast():
+            return chain.backbone(
+                pad_to_multiple(box.cut(level.picture), UNIT), field.cut(box.shrunk(UNIT))
+            ).sharp
 
-    return Coarser(assemble(whole, ((tile, [sharp(tile)]) for tile in tiles))[0], level.weight)
-
-
-def _restore_tile(
-    chain: Chain, precision: Precision, level: Level, tile: Box, coarser: Coarser | None
-) -> Layers:
-    around = with_context(tile, level.picture.whole)
-    toned, cells = pad_to_multiple(level.picture.read(around), UNIT), around.shrunk(UNIT)
-    with precision.fast():
-        restored = chain.backbone(toned, level.blur.cut(cells))
-    sharp = restored.sharp if coarser is None else _blend_coarser(restored.sharp, cells, coarser)
-    smeared = smear(toned, restored.denoised)
-    return Layers(toned, restored.denoised.lerp(toned, smeared), sharp.lerp(toned, smeared))
+    return by_grid(Box.of(level.picture), UNIT, restore)
 
 
-def _blend_coarser(sharp: Tensor, cells: Box, coarser: Coarser) -> Tensor:
+def _blend(sharp: Tensor, coarser: Tensor, weight: Tensor) -> Tensor:
     """Where the blur is long, take all but the finest octave from the coarser level."""
-    weight = _weight_in(cells, coarser.weight)
 
     def blended() -> Tensor:
-        coarse = pad_to_multiple(cells.enlarged(CELL).cut(coarser.sharp), CELL)
-        by_pixel = functional.interpolate(weight, coarse.shape[2:], mode="bilinear")
-        return sharp + double((coarse - halve(sharp)) * by_pixel)
+        by_pixel = Box.of(coarser).cut(functional.interpolate(weight, scale_factor=UNIT, mode="bilinear"))
+        return sharp + Box.of(sharp).cut(double((coarser - halve(sharp)) * by_pixel))
 
     return branch(weight.any(), blended, sharp)
 
 
-def _weight_in(cells: Box, coarser_weight: Tensor) -> Tensor:
-    return cells.cut(functional.interpolate(coarser_weight, scale_factor=2, mode="bilinear"))
+def _long_motion_weight(estimator: BlurEstimator, logits: Tensor) -> Tensor:
+    """1 where a cell and its neighbours agree on a long motion, and 0 where they do not."""
+    long = estimator.probability_longer(logits, [LONG_MOTION])
+    agreed = functional.avg_pool2d(functional.pad(long, (1, 1, 1, 1), mode="replicate"), 3, stride=1)
+    return ((agreed - 0.4) / 0.3).clamp(0, 1)
+
+
+def _all_zero(weight: Tensor) -> bool:
+    return known_true(~weight.any())

@@ -1,22 +1,26 @@
-"""From an analysis to restored tiles: the blur pyramid, the backbone, VGPM, then the user's strengths."""
+"""From an analysis to restored tiles: denoising, deblurring where it is needed, then the user's strengths."""
 
 from collections.abc import Iterator
 
+import torch
 from torch import Tensor
 
-from varlide.engine import coarse_to_fine, crossfade
-from varlide.engine.analysis import Analysis
-from varlide.engine.grid import UNIT, Layers, tiles_over, with_context
-from varlide.engine.pyramid import build_pyramid
+from varlide.engine import crossfade
+from varlide.engine.analysis import Analysis, toned_smaller
+from varlide.engine.deblurring import Deblurred, change_in, deblur, working_factor
+from varlide.engine.denoising import CONTEXT, CleanColour, Noisy, clean_colour, denoise, with_clean_colour
+from varlide.engine.grid import Layers, by_grid, tiles_over
 from varlide.errors import VarlideError
 from varlide.models.chain import Chain
+from varlide.models.denoiser import COARSE
 from varlide.models.precision import Precision
-from varlide.ops.tiling import Box, assemble, block_means
+from varlide.ops.colour import luma
+from varlide.ops.tiling import Box, assemble, reduced
 from varlide.ops.tracing import known_true
 from varlide.options import Options
 
 MAX_DRIFT = 0.2
-"""Denoising and deblurring keep local brightness. A result that moves it this far has blown up."""
+"""Denoising and deblurring keep brightness. A result that moves it this far has blown up."""
 
 
 def render_whole(chain: Chain, precision: Precision, analysis: Analysis, options: Options) -> Tensor:
@@ -37,43 +41,74 @@ def render_tiles(
     if not options.denoise and not options.deblur:
         yield from ((tile, _finite(analysis.toned.read(tile))) for tile in tiles)
         return
+    one_step = not chain.backbone.spec.separate_strengths
+    deblurs = options.deblur > 0 and not one_step and not known_true(~analysis.shake.strength.any())
+    if deblurs and analysis.deblurred is None:
+        analysis.deblurred = _deblur(chain, precision, analysis)
+
     cached = {tile: kept[tile] for tile in tiles if kept and tile in kept}
-    restored = _run_backbone(chain, precision, analysis, [tile for tile in tiles if tile not in cached])
+    missing = [tile for tile in tiles if tile not in cached]
+    if one_step:
+        made = crossfade.restore_tiles(chain, precision, analysis, missing)
+    else:
+        made = (_denoise_tile(chain, precision, analysis, tile) for tile in missing)
     for tile in tiles:
-        layers = cached.pop(tile, None) or _finish(chain, analysis, tile, next(restored))
+        layers = cached.pop(tile, None) or next(made)
         if kept is not None:
             kept[tile] = layers
-        yield tile, _finite(_mix(layers, options))
+        result = (
+            torch.lerp(*layers, options.denoise) if one_step else _partly_denoised(layers, options.denoise)
+        )
+        if deblurs and analysis.deblurred:
+            result = result.add(change_in(analysis.deblurred, tile, layers.denoised), alpha=options.deblur)
+        yield tile, _checked(result, layers.toned)
 
 
-def _run_backbone(
-    chain: Chain, precision: Precision, analysis: Analysis, tiles: list[Box]
-) -> Iterator[Layers]:
-    if not chain.backbone.spec.reads_blur_field:
-        return crossfade.restore_tiles(chain, precision, analysis.toned, tiles)
-    if analysis.levels is None:
-        analysis.levels = build_pyramid(chain.blur, precision, analysis.toned, analysis.toned_half)
-    return coarse_to_fine.restore_tiles(chain, precision, analysis.levels, tiles)
+def _deblur(chain: Chain, precision: Precision, analysis: Analysis) -> Deblurred:
+    noisy, factor = analysis.noisy, working_factor(analysis.shake)
+    if factor > 1:
+        noisy = Noisy.of(
+            toned_smaller(analysis.half, analysis.tone, factor), reduced(noisy.coarse_original, factor)
+        )
+    return deblur(chain, precision, noisy, analysis.shake, analysis.score_table[:, 1])
 
 
-def _finish(chain: Chain, analysis: Analysis, tile: Box, layers: Layers) -> Layers:
-    """Run VGPM, and cut the tile out of its context."""
-    sharp, _ = chain.vgpm(layers.sharp, analysis.score_table[:, 1])
-    _check_drift(layers.toned, sharp)
-    inner = tile.within(with_context(tile, analysis.toned.whole))
-    return Layers(*map(inner.cut, layers._replace(sharp=sharp)))
+def _colour(chain: Chain, precision: Precision, analysis: Analysis) -> CleanColour:
+    if analysis.colour is None:
+        small = toned_smaller(analysis.half, analysis.tone, COARSE)
+        toned = by_grid(small.whole, 0, small.read)
+        # Smeared colours look like blotches, and the backbone takes out a part of the real ones.
+        strength = 1 - 0.7 * analysis.shake.shaken[:, None, None, None]
+        analysis.colour = clean_colour(chain, precision, toned, analysis.noisy.coarse_original, strength)
+    return analysis.colour
 
 
-def _mix(layers: Layers, options: Options) -> Tensor:
-    toned, denoised, sharp = layers
-    return toned.lerp(denoised, options.denoise).add(sharp - denoised, alpha=options.deblur)
+def _denoise_tile(chain: Chain, precision: Precision, analysis: Analysis, tile: Box) -> Layers:
+    around = tile.grown(CONTEXT) & analysis.toned.whole
+    toned, deblurred = analysis.toned.read(around), analysis.deblurred
+    if deblurred and deblurred.factor == 1:
+        denoised = around.cut(deblurred.denoised)
+    else:
+        denoised = denoise(chain, precision, analysis.noisy, around, toned)
+    denoised = with_clean_colour(denoised, around, _colour(chain, precision, analysis))
+    return Layers(*map(tile.within(around).cut, (toned, denoised)))
 
 
-def _check_drift(toned: Tensor, sharp: Tensor) -> None:
-    drift = block_means(sharp - toned, UNIT).abs().mean((1, 2, 3))
-    overshoot = sharp.clamp(0, 1).sub_(sharp).abs_().mean((1, 2, 3))
+def _partly_denoised(layers: Layers, strength: float) -> Tensor:
+    """Colour noise goes twice as fast, so that half the strength leaves a colourless grain."""
+    if strength == 1:
+        return layers.denoised
+    noise, colour = layers.toned - layers.denoised, min(1, 2 * strength)
+    return layers.toned.sub(noise, alpha=colour).add_(luma(noise), alpha=colour - strength)
+
+
+def _checked(result: Tensor, toned: Tensor) -> Tensor:
+    sample = result[..., ::4, :]
+    drift = (sample - toned[..., ::4, :]).mean((2, 3)).abs().amax(1)
+    overshoot = sample.clamp(0, 1).sub_(sample).abs_().mean((1, 2, 3))
     if known_true((drift + overshoot).max() > MAX_DRIFT):
         raise VarlideError("the result blew up; the weights or the device are at fault")
+    return _finite(result)
 
 
 def _finite(picture: Tensor) -> Tensor:

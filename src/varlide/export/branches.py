@@ -33,5 +33,6 @@ def branch_on_scalars(graph: ir.Graph) -> None:
             "then_branch": _branch(f"{result.name}_then", nodes, taken),
             "else_branch": _branch(f"{result.name}_else", [], otherwise),
         }
+        branch_on_scalars(branches["then_branch"])
         choice = ir.node("If", [condition], branches)
         ir.convenience.replace_nodes_and_values(graph, where, [where], [choice], [result], choice.outputs)

@@ -21,9 +21,7 @@ class WholeChain(nn.Module):
         self.chain, self.options = chain, options
 
     def forward(self, picture: Tensor) -> Tensor:
-        analysis = analyse(
-            self.chain, self.chain.student, Source.of_tensor(picture.clamp(0, 1)), self.options
-        )
+        analysis = analyse(self.chain, Precision(), None, Source.of_tensor(picture.clamp(0, 1)), self.options)
         return render_whole(self.chain, Precision(), analysis, self.options)
 
 

@@ -1,5 +1,6 @@
 """The blur estimate, and the deconvolved view that it gives the backbone."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -46,6 +47,12 @@ class BlurField(NamedTuple):
         return BlurField(
             cells.enlarged(CELL).cut(self.correction), cells.cut(self.embedding), cells.cut(self.axis)
         )
+
+
+def _posterior(logits: Tensor) -> Tensor:
+    """N×rows×columns×candidates. Its far tails would reach the subnormal numbers that stall a CPU."""
+    logits = logits.permute(0, 2, 3, 1)
+    return logits.clamp(min=logits.detach().amax(-1, keepdim=True) - 25).softmax(-1)
 
 
 class BlurEstimator(nn.Module):
@@ -116,20 +123,22 @@ class BlurEstimator(nn.Module):
             return self._classify(cepstra)
 
     def deconvolve(self, half: Tensor, embedding: Tensor, logits: Tensor, precision: Precision) -> BlurField:
-        logits = logits.permute(0, 2, 3, 1)
-        # Far tails would otherwise reach the subnormal numbers that stall a CPU.
-        posterior = logits.clamp(min=logits.detach().amax(-1, keepdim=True) - 25).softmax(-1)
+        posterior = _posterior(logits)
         with precision.fast():
             mean, mean_square = posterior @ self.responses, posterior @ self.squared_responses
         correction = self._filter(half, mean.float(), mean_square.float(), embedding)
-        likeliest = functional.normalize(posterior.detach().square(), p=1, dim=-1)
-        return BlurField(correction, embedding, (likeliest @ self.axes).permute(0, 3, 1, 2))
+        return BlurField(correction, embedding, self.likeliest(logits))
+
+    def likeliest(self, logits: Tensor) -> Tensor:
+        """`BlurField.axis`. Where the distribution has no clear direction, it is short."""
+        return (_posterior(2 * logits.detach()) @ self.axes).permute(0, 3, 1, 2)
 
     def forward(self, half: Tensor, precision: Precision) -> tuple[BlurField, Tensor]:
         """The field and the logits of a toned half-size picture whose sides are multiples of a cell."""
         embedding, logits = self.estimate(half, precision)
         return self.deconvolve(half, embedding, logits, precision), logits
 
-    def probability_longer(self, logits: Tensor, length: float) -> Tensor:
-        """N×1×rows×columns: the probability that a cell's motion exceeds `length` pixels."""
-        return (logits.permute(0, 2, 3, 1).softmax(-1) @ (self.axes.norm(dim=1) > length).float())[:, None]
+    def probability_longer(self, logits: Tensor, lengths: Sequence[float]) -> Tensor:
+        """N×lengths×rows×columns: the probability that a cell's motion exceeds so many pixels."""
+        longer = torch.stack([self.axes.norm(dim=1) > length for length in lengths], dim=1)
+        return (_posterior(logits) @ longer.float()).permute(0, 3, 1, 2)

@@ -6,9 +6,13 @@ import torch
 from torch import Tensor, nn
 
 from varlide.models.assessor import Student
+from varlide.models.blender import Blender
 from varlide.models.blur import BlurEstimator
 from varlide.models.compact import Compact, CompactConfig
+from varlide.models.denoiser import ColourCleaner, Denoiser
+from varlide.models.judge import Judge
 from varlide.models.precision import Precision
+from varlide.models.unet import Widths
 from varlide.models.vgpm import Vgpm
 from varlide.models.vicm import Vicm
 from varlide.ops.tiling import halve
@@ -20,6 +24,10 @@ class ChainConfig:
     statistics_width: int = 128
     vgpm_width: int = 16
     backbone: CompactConfig = field(default_factory=CompactConfig)
+    denoiser: Widths = (32, 64, 96, 96)
+    colour: Widths = (16, 24, 32, 40)
+    judge_width: int = 64
+    blender: Widths = (24, 40, 56, 64)
 
 
 class Chain(nn.Module):
@@ -35,12 +43,14 @@ class Chain(nn.Module):
         self.blur = BlurEstimator(config.backbone.blur_width)
         self.backbone = Compact(config.backbone)
         self.vgpm = Vgpm(config.vgpm_width)
+        self.denoiser = Denoiser(config.denoiser)
+        self.colour = ColourCleaner(config.colour)
+        self.judge = Judge(config.judge_width)
+        self.blender = Blender(config.blender)
 
     def use_backbone(self, backbone: nn.Module) -> None:
         """Put another backbone between the same VICM and VGPM."""
         self.register_module("backbone", backbone)
-        if not self.backbone.spec.reads_blur_field:
-            del self.blur
 
     def sharpen(self, toned: Tensor, precision: Precision) -> Tensor:
         """Either backbone's result for whole crops. No gradient passes through the blur estimate."""

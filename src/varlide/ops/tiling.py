@@ -137,6 +137,15 @@ def double(picture: Tensor) -> Tensor:
     return picture
 
 
+def reduced(picture: Tensor, factor: int) -> Tensor:
+    """Smaller by a power of two."""
+    return picture if factor == 1 else reduced(halve(picture), factor // 2)
+
+
+def enlarged(picture: Tensor, factor: int) -> Tensor:
+    return picture if factor == 1 else enlarged(double(picture), factor // 2)
+
+
 def to_windows(features: Tensor, side: int) -> Tensor:
     """N×C×H×W → (N·windows)×side²×C, for sizes that are multiples of `side`."""
     count, channels, height, width = features.shape

@@ -56,6 +56,12 @@ class Corpus:
         squares = [Image.fromarray(photo).resize((side, side), Image.Resampling.BOX) for photo in self.photos]
         return Corpus([np.asarray(square) for square in squares], self.device)
 
+    def detailed_crops(self, count: int, side: int, candidates: int = 2) -> Tensor:
+        """Each the most detailed of a few. Much of a large photo is sky or bokeh, which teaches little."""
+        crops = self.crops(candidates * count, side)
+        detail = crops[:, 1, ::4, ::4].diff(dim=1).abs().mean((1, 2)).reshape(count, candidates)
+        return crops[detail.argmax(1) + candidates * torch.arange(count, device=self.device)]
+
     def crops(self, count: int, side: int, upright: bool = False) -> Tensor:
         """count×3×side×side in 0..1, flipped and turned at random. Small photos are mirrored to fit."""
         dice = Dice(count, self.device)

@@ -30,6 +30,9 @@ class Objective(nn.Module):
         for part in parts:
             part.requires_grad_(True)
 
+    def compile_steps(self) -> None:
+        """Put the costly parts of a step under `torch.compile`, if any repay it."""
+
     def batch(self, validation: bool) -> Any:
         """Draw a batch, from held-out photos for validation. Called without gradients."""
         raise NotImplementedError

@@ -19,9 +19,12 @@ from varlide.training.objective import Objective
 from varlide.training.settings import StageName, Training
 from varlide.training.stages.backbone import BackboneStage, PooledBackboneStage
 from varlide.training.stages.base import Photos
+from varlide.training.stages.blender import BlenderStage
 from varlide.training.stages.blur import BlurStage
 from varlide.training.stages.contrast import ContrastStage
+from varlide.training.stages.denoiser import ColourStage, DenoiserStage
 from varlide.training.stages.exposure import ExposureStage
+from varlide.training.stages.judge import JudgeStage
 from varlide.training.stages.phase import PhaseStage
 from varlide.training.stages.student import Distillation, train_student
 from varlide.training.stages.tokenizer import TokenizerStage
@@ -39,19 +42,32 @@ class StageDefaults(NamedTuple):
     cpu_batch: int
     gpu_batch: int
     cpu_side: int = 128
+    gpu_side: int = 384
     finetune_rate: float | None = None
     """For the shipped weights on a CPU, where small batches at `rate` would make them worse."""
 
 
 STAGES: dict[StageName, StageDefaults] = {
-    "student": StageDefaults(0.04, 4e-3, 32, 32),
-    "tokenizer": StageDefaults(0.02, 3e-3, 32, 256, finetune_rate=5e-5),
-    "exposure": StageDefaults(0.08, 2e-3, 24, 256),
-    "contrast": StageDefaults(0.02, 3e-3, 96, 256),
-    "blur": StageDefaults(0.12, 2e-3, 8, 32, cpu_side=320, finetune_rate=1.5e-4),
-    "backbone": StageDefaults(0.68, 1e-3, 6, 16, cpu_side=256, finetune_rate=5e-5),
-    "phase": StageDefaults(0.02, 2e-3, 4, 16),
-    "reference-free": StageDefaults(0.02, 2e-5, 2, 8),
+    "student": StageDefaults(0.02, 4e-3, 32, 32),
+    "tokenizer": StageDefaults(0.01, 3e-3, 32, 256, finetune_rate=5e-5),
+    "exposure": StageDefaults(0.05, 2e-3, 24, 256),
+    "contrast": StageDefaults(0.01, 3e-3, 96, 256),
+    "denoiser": StageDefaults(0.15, 2e-3, 6, 48, cpu_side=192, gpu_side=256, finetune_rate=5e-5),
+    "colour": StageDefaults(0.04, 2e-3, 20, 80, cpu_side=384, finetune_rate=1e-4),
+    "blur": StageDefaults(0.04, 2e-3, 8, 32, cpu_side=320, finetune_rate=1.5e-4),
+    "backbone": StageDefaults(0.48, 1e-3, 6, 16, cpu_side=256, finetune_rate=5e-5),
+    "judge": StageDefaults(0.05, 2e-3, 48, 128, cpu_side=448, gpu_side=448, finetune_rate=2e-4),
+    "blender": StageDefaults(0.13, 2e-3, 10, 48, cpu_side=384, finetune_rate=1e-4),
+    "phase": StageDefaults(0.01, 2e-3, 4, 16),
+    "reference-free": StageDefaults(0.01, 2e-5, 2, 8),
+}
+CROP_STAGES = {
+    "denoiser": DenoiserStage,
+    "colour": ColourStage,
+    "blur": BlurStage,
+    "judge": JudgeStage,
+    "blender": BlenderStage,
+    "phase": PhaseStage,
 }
 
 
@@ -70,21 +86,19 @@ def _dark_pictures(corpus: Corpus, count: int, side: int) -> list[LazySource]:
 def objective_for(stage: StageName, chain: Chain, photos: Photos, settings: Training) -> Objective:
     on_gpu = photos.training.device.type == "cuda"
     count = settings.batch or (STAGES[stage].gpu_batch if on_gpu else STAGES[stage].cpu_batch)
-    side = settings.side or (384 if on_gpu else STAGES[stage].cpu_side)
+    side = settings.side or (STAGES[stage].gpu_side if on_gpu else STAGES[stage].cpu_side)
     if stage == "tokenizer":
         return TokenizerStage(chain, photos, count)
     if stage == "exposure":
         return ExposureStage(chain, photos, count)
     if stage == "contrast":
         return ContrastStage(chain, photos, count)
-    if stage == "blur":
-        return BlurStage(chain, photos, count, side)
+    if stage in CROP_STAGES:
+        return CROP_STAGES[stage](chain, photos, count, side)
     if stage == "backbone" and on_gpu:
-        return BackboneStage(chain, photos, count, side, settings.compile)
+        return BackboneStage(chain, photos, count, side)
     if stage == "backbone":
         return PooledBackboneStage(chain, photos, count, side)
-    if stage == "phase":
-        return PhaseStage(chain, photos, count, side)
     pictures = [_dark_pictures(corpus, min(256, 4 * len(corpus.photos)), side) for corpus in photos]
     recipe = Recipe(side, count, overviews=4 * count, base_exposure=None, colour=0)
     objective = ReferenceFree(chain, chain.student, pictures[0], pictures[1], recipe)
@@ -115,4 +129,7 @@ def pretrain(
         recipe = Distillation(truth=schedule)
         train_student(chain, photos, folder, accelerator, report, recipe, validate_chain)
         return
-    fit(objective_for(stage, chain, photos, settings), schedule, folder, accelerator, report, validate_chain)
+    objective = objective_for(stage, chain, photos, settings)
+    if settings.compile:
+        objective.compile_steps()
+    fit(objective, schedule, folder, accelerator, report, validate_chain)

@@ -4,7 +4,18 @@ from dataclasses import dataclass
 from typing import Literal
 
 StageName = Literal[
-    "student", "tokenizer", "exposure", "contrast", "blur", "backbone", "phase", "reference-free"
+    "student",
+    "tokenizer",
+    "exposure",
+    "contrast",
+    "denoiser",
+    "colour",
+    "blur",
+    "backbone",
+    "judge",
+    "blender",
+    "phase",
+    "reference-free",
 ]
 
 
@@ -46,7 +57,7 @@ class Training(Budget):
     minutes: float = 60
     """Stop after this long. All stages share it; the VLM's labelling comes on top."""
     compile: bool = False
-    """Compile the backbone stage, which repays a run of more than ten minutes on a GPU."""
+    """Compile the costly stages, which repays a run of more than a few minutes on a GPU."""
     validation_side: int = 2048
     """The side of the largest pictures that are restored whole at each checkpoint, a multiple of 64."""
 

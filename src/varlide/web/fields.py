@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from fastapi import HTTPException, UploadFile
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from varlide.engine.pages import Findings
 from varlide.media.formats import QUALITIES, WRITABLE_PICTURES
 from varlide.options import RANGES, Options
 from varlide.web.photos import Choices, Photo
@@ -80,7 +81,7 @@ class PhotoFacts(BaseModel):
     bits: int
     visibility: float
     blur: float
-    shake: str | None = Field(None, description="What shake was found, in words.")
+    shake: str = Field(description="What shake was found, in words.")
     notes: list[str] = Field(description="What was converted or left out in reading.")
 
     @classmethod
@@ -93,7 +94,7 @@ class PhotoFacts(BaseModel):
             height=photo.whole[3],
             bits=first.bits or 8 * first.pixels.itemsize,
             notes=[*shown, *first.notes],
-            **analysis.scores._asdict(),
+            **Findings.of(analysis)._asdict(),
         )
 
 

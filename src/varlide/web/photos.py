@@ -120,7 +120,8 @@ class Photo:
         with scratch_file(self.name, suffix) as path:
             check_writable(pages, path, strip_metadata=strip_metadata)
             if len(pages) == 1:
-                pages[0] = replace(pages[0], pixels=self.restored(self.whole, options, progress, tiles))
+                pixels = self.restored(self.whole, options, progress, tiles)
+                pages[0] = replace(pages[0], pixels=pixels).noting(*self.analysis(options).notes)
             else:
                 restore_pages(self._restorer, pages, options, progress)
             notes = write_pages(pages, path, strip_metadata=strip_metadata, quality=quality)

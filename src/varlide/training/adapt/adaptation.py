@@ -118,7 +118,8 @@ def adapt_to(
 
     recipe, schedule = plan(settings, len(learned), accelerator.num_processes)
     training, held_out = ([partial(source, path) for path in paths] for paths in (learned, checked))
-    objective = ReferenceFree(restorer.chain, restorer.assessor, training, held_out, recipe)
+    assessor = restorer.assessor or restorer.chain.student
+    objective = ReferenceFree(restorer.chain, assessor, training, held_out, recipe)
     before = validate(objective, schedule.validation_batches)["loss"]
     fit(objective, schedule, folder, accelerator, report)
     after = validate(objective, schedule.validation_batches)["loss"]

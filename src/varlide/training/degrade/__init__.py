@@ -1,20 +1,47 @@
 """The degradation model: batched, on any device, and repeatable under `chance.seeded`."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from varlide.ops.colour import raised
+from varlide.ops.colour import luma, raised
 from varlide.ops.curves import trim
+from varlide.ops.psf import identity_psf
 from varlide.training.chance import Dice
 from varlide.training.degrade.camera import Darkening, Response
-from varlide.training.degrade.motion import MARGIN, defocus, shake
+from varlide.training.degrade.motion import (
+    MARGIN,
+    Shaken,
+    convolve_each,
+    defocus_kernels,
+    inner,
+    shake,
+    shake_evenly,
+)
 from varlide.training.degrade.scene import far_lights, glare, light_scene, with_signs
 from varlide.training.degrade.sensor import add_noise, as_saved
 
-__all__ = ["MARGIN", "Degraded", "darken", "degrade"]
+__all__ = ["MARGIN", "Degraded", "Faults", "darken", "degrade", "shake_in_daylight"]
+
+
+class Faults(NamedTuple):
+    """How often each fault occurs."""
+
+    motion: float = 0.8
+    hand: float = 0.4
+    """Of the camera's motions, those along a hand's curved path."""
+    foreground: float = 0.4
+    defocus: float = 0.15
+    darkness: float = 0.7
+    noise: float = 1.0
+    """A factor on its strength."""
+    save: Callable[[Tensor, Tensor], Tensor] = as_saved
+
+
+USUAL_FAULTS = Faults()
 
 
 class Degraded(NamedTuple):
@@ -27,6 +54,8 @@ class Degraded(NamedTuple):
     """The sharp scene, not darkened."""
     motion: Tensor
     """N×2×H×W: the straight motion nearest to each pixel's blur, across and down, in pixels."""
+    psf: Tensor
+    """The background's blur in the middle of the frame, with its defocus."""
 
 
 class Darkened(NamedTuple):
@@ -49,7 +78,14 @@ def _enlarge_some(photos: Tensor) -> tuple[Tensor, Tensor]:
     return photos, chosen[:, None, None, None]
 
 
-def degrade(photos: Tensor) -> Degraded:
+def _moved(scene: Tensor, faults: Faults) -> Shaken:
+    if faults.motion:
+        return shake(scene, faults.motion, faults.hand, faults.foreground)
+    sharp = inner(scene)
+    return Shaken(sharp, sharp, torch.zeros_like(sharp[:, :2]), identity_psf(len(scene), scene.device))
+
+
+def degrade(photos: Tensor, faults: Faults = USUAL_FAULTS) -> Degraded:
     """Spoil square photos. Each fault is sometimes absent, and some pictures have none.
 
     The results are 2·MARGIN smaller than `photos`, and their side must be a multiple of 16.
@@ -63,16 +99,28 @@ def degrade(photos: Tensor) -> Degraded:
     # Blur made after a camera's curve, as in video, adds up in a less linear space. Curves that
     # compress the highlights more than the camera did have the opposite effect.
     power = torch.where(dice.chance(0.55), dice.uniform(0.45, 0.9), dice.uniform(0.6, 1.5).clamp(min=1))
-    sharp, blurred, motion = shake(raised(scene, power), share=0.82)
-    blurred = raised(defocus(blurred, dice.chance(0.15) & ~enlarged).clamp(min=0), 1 / power)
-    sharp = raised(sharp, 1 / power)
+    sharp, blurred, motion, psf = _moved(raised(scene, power), faults)
+    defocus = defocus_kernels(dice.chance(faults.defocus) & ~enlarged)
+    blurred, sharp = raised(convolve_each(blurred, defocus).clamp(min=0), 1 / power), raised(sharp, 1 / power)
     blurred, motion = torch.where(spoiled, blurred, sharp), motion * spoiled
+    psf = torch.where(spoiled, convolve_each(psf, defocus), identity_psf(1, psf.device))
 
     bright = response.encode(sharp)
-    darkening = Darkening.draw(bright, share=0.8 * spoiled)
+    darkening = Darkening.draw(bright, share=faults.darkness * spoiled)
     dark = darkening.apply(blurred, response)
-    observed = as_saved(add_noise(dark, dice.chance(0.88) & spoiled), spoiled)
-    return Degraded(observed, dark, darkening.apply(sharp, response), bright, motion)
+    observed = faults.save(add_noise(dark, dice.chance(0.88) & spoiled, faults.noise), spoiled)
+    return Degraded(observed, dark, darkening.apply(sharp, response), bright, motion, psf)
+
+
+def shake_in_daylight(photos: Tensor) -> Degraded:
+    """One hand's path over the whole of each photo, with little noise. Sizes are as in `degrade`."""
+    dice = Dice.like(photos)
+    photos = torch.where(dice.chance(0.15), luma(photos), photos) * dice.uniform(0.6, 1)
+    power = dice.uniform(0, 2).clamp(min=1)
+    sharp, blurred, motion, psf = shake_evenly(raised(photos, power))
+    sharp, blurred = raised(sharp, 1 / power), raised(blurred.clamp(min=0), 1 / power)
+    observed = as_saved(add_noise(blurred, dice.chance(0.9), strength=0.2), dice.chance(0.5))
+    return Degraded(observed, blurred, sharp, sharp, motion, psf)
 
 
 def darken(overviews: Tensor) -> Darkened:

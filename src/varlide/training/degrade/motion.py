@@ -1,38 +1,33 @@
 """Camera shake, moving objects and defocus."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from varlide.ops.psf import transfer
 from varlide.training.chance import Dice
+from varlide.training.degrade.paths import Path, draw_paths
 
 MARGIN = 16
 """Scenes are this much larger all round than their pictures, so that blur brings in unseen things."""
 
-MOMENTS = 24
 LONGEST = 46.0
-MOVING_SHARE = 0.5
+
+
+class Shaken(NamedTuple):
+    sharp: Tensor
+    blurred: Tensor
+    motion: Tensor
+    """N×2×H×W: the straight motion nearest to each pixel's blur, across and down, in pixels."""
+    psf: Tensor
+    """The background's blur in the middle of the frame."""
 
 
 def inner(scene: Tensor) -> Tensor:
     return scene[..., MARGIN:-MARGIN, MARGIN:-MARGIN]
-
-
-def _paths(dice: Dice) -> tuple[Tensor, Tensor]:
-    """Paths about one unit long and centred on zero, N×MOMENTS×2, and their mean velocity."""
-    time = (torch.arange(MOMENTS, device=dice.device) + 0.5) / MOMENTS
-    # Footage averaged from a few frames shows separate ghosts.
-    frames = torch.where(dice.chance(0.1), dice.uniform(7, 13).floor(), MOMENTS)
-    time = ((time * frames).floor() + 0.5) / frames - 0.5
-    bend = torch.where(dice.chance(0.35), dice.uniform(0.05, 0.3), dice.uniform(0, 0.04))
-    path = torch.cat([time, 0 * time], dim=1)
-    for rate in (0.5, 1.0, 2.0):
-        wave = (2 * math.pi * (rate * time + dice.uniform(channels=2))).sin()
-        path = path + wave * bend * dice.normal(0.5 / rate**1.3, channels=2)
-    path = path - path.mean(-1, keepdim=True)
-    return path[:, :, 0].mT, (path * time).mean((2, 3)) / time.square().mean((2, 3))
 
 
 def _lengths(dice: Dice, share: float) -> Tensor:
@@ -42,57 +37,73 @@ def _lengths(dice: Dice, share: float) -> Tensor:
     return length * torch.cat([angle.cos(), angle.sin()], dim=1)
 
 
-def _vary(motion: Tensor, dice: Dice, size: int) -> Tensor:
+def _vary(motion: Tensor, dice: Dice, size: int, amount: Tensor | float = 1.0) -> Tensor:
     """Roll, perspective and depth make a motion differ across the frame."""
-    spread = dice.log_uniform(0.02, 0.35) * motion.square().sum(1, keepdim=True).sqrt()
-    depth = (dice.field(size, 5) * dice.log_uniform(0.01, 0.25)).exp()
+    spread = amount * dice.log_uniform(0.02, 0.35) * motion.square().sum(1, keepdim=True).sqrt()
+    depth = (dice.field(size, 5) * amount * dice.log_uniform(0.01, 0.25)).exp()
     return motion * depth + spread * dice.field(size, 2, channels=2)
 
 
-def _smear(scene: Tensor, field: Tensor) -> tuple[Tensor, Tensor]:
-    """Average the scene along a random path, turned and scaled at each pixel by `field`."""
+def _add_moment(total: Tensor, scene: Tensor, axes: Tensor, point: Tensor, weight: Tensor) -> Tensor:
+    """`axes` holds each pixel's own place, and the directions along its motion and beside it."""
+    grid = torch.addcmul(axes[0], axes[1], point[..., :1]).addcmul_(axes[2], point[..., 1:])
+    moved = functional.grid_sample(scene, grid, padding_mode="reflection", align_corners=False)
+    return torch.addcmul(total, moved, weight)
+
+
+@torch.compiler.disable(recursive=False)  # unrolled, its loop takes minutes to compile
+def _smear(scene: Tensor, path: Path, field: Tensor) -> tuple[Tensor, Tensor]:
+    """The scene averaged along a path that `field` turns and scales at each pixel, and its straight part."""
     size = scene.shape[-1]
-    path, velocity = _paths(Dice.like(scene))
     line = (torch.arange(MARGIN, size - MARGIN, device=scene.device) + 0.5) * (2 / size) - 1
-    still = torch.stack(torch.meshgrid(line, line, indexing="xy"), dim=-1)
-    along = (field * (2 / size)).permute(0, 2, 3, 1).contiguous()
-    aside = torch.stack([-along[..., 1], along[..., 0]], dim=-1)
+    along = (field * (2 / size)).permute(0, 2, 3, 1)
+    still = torch.stack(torch.meshgrid(line, line, indexing="xy"), dim=-1).expand_as(along)
+    axes = torch.stack([still, along, torch.stack([-along[..., 1], along[..., 0]], dim=-1)])
     total = torch.zeros_like(inner(scene))
-    for moment in path[:, :, None, None].unbind(1):
-        grid = torch.addcmul(still, along, moment[..., :1]).addcmul_(aside, moment[..., 1:])
-        total += functional.grid_sample(scene, grid, padding_mode="reflection", align_corners=False)
-    velocity = velocity[:, None, None]
-    straight = (along * velocity[..., :1] + aside * velocity[..., 1:]) * (size / 2)
-    return total / MOMENTS, straight.permute(0, 3, 1, 2)
+    for point, weight in zip(path.points.unbind(1), path.weights.unbind(1), strict=True):
+        total = _add_moment(total, scene, axes, point[:, None, None], weight[:, None, None, None])
+    straight = (path.axis().T[..., None, None, None] * axes[1:]).sum(0) * (size / 2)
+    return total, straight.permute(0, 3, 1, 2)
 
 
-def shake(scene: Tensor, share: float) -> tuple[Tensor, Tensor, Tensor]:
-    """The sharp picture, the blurred one, and each pixel's nearest straight motion (across, down).
+def shake(scene: Tensor, share: float, hand_share: float = 0.0, moving_share: float = 0.0) -> Shaken:
+    """Blur `share` of the scenes, `hand_share` of those along a hand's curved path.
 
-    The first pictures of the batch get a foreground, cut from the last ones, that moves by itself
+    The first `moving_share` of the batch get a foreground, cut from the last scenes, that moves by itself
     or by parallax.
     """
     dice, size = Dice.like(scene), scene.shape[-1] - 2 * MARGIN
-    camera = _lengths(dice, share)
-    moving = int(MOVING_SHARE * len(scene))
-    sharp = inner(scene).clone()
-    if not moving:
-        return sharp, *_smear(scene, _vary(camera, dice, size))
-
+    camera, path = _lengths(dice, share), draw_paths(dice, hand_share)
+    moving = int(moving_share * len(scene))
     few, whole = Dice(moving, scene.device), scene.shape[-1]
-    outline = few.field(whole, 5) + few.uniform(0, 0.4) * few.field(whole, 20) - few.uniform(0, 1)
-    cover = (outline * 80 + 0.5).clamp(0, 1)
     parallax = few.chance(0.35)
     own = torch.where(parallax, camera[:moving] * few.log_uniform(0.6, 2), _lengths(few, share))
     camera[:moving] *= torch.where(~parallax & few.chance(0.7), few.uniform(-0.15, 0.2).clamp(min=0), 1)
-    blurred, motion = _smear(scene, _vary(camera, dice, size))
+    # A hand mostly turns the camera, which moves near and far alike.
+    field = _vary(camera, dice, size, torch.where(dice.chance(hand_share), 0.3, 1))
+    blurred, motion = _smear(scene, path, field)
+    shaken = Shaken(inner(scene).clone(), blurred, motion, path.psf(field[..., size // 2, size // 2]))
+    if not moving:
+        return shaken
 
+    outline = few.field(whole, 5) + few.uniform(0, 0.4) * few.field(whole, 20) - few.uniform(0, 1)
+    cover = (outline * 80 + 0.5).clamp(0, 1)
     layer = torch.cat([scene[-moving:].flip(2, 3) * cover, cover], dim=1)
-    smeared, own = _smear(layer, _vary(own, few, size))
-    for picture, front in ((sharp, inner(layer)), (blurred, smeared)):
+    smeared, own = _smear(layer, draw_paths(few, 0), _vary(own, few, size))
+    for picture, front in ((shaken.sharp, inner(layer)), (blurred, smeared)):
         picture[:moving] = torch.addcmul(front[:, :3], picture[:moving], 1 - front[:, 3:])
     motion[:moving] = torch.where(inner(cover) > 0.5, own, motion[:moving])
-    return sharp, blurred, motion
+    return shaken
+
+
+def shake_evenly(scene: Tensor) -> Shaken:
+    """A hand's path, the same at every pixel."""
+    dice, padded = Dice.like(scene), functional.pad(scene, (MARGIN,) * 4, mode="reflect")
+    angle = dice.uniform(0, 2 * math.pi)
+    motion = dice.log_uniform(5, LONGEST) * torch.cat([angle.cos(), angle.sin()], dim=1)
+    psf = draw_paths(dice, 1).psf(motion[..., 0, 0])
+    blurred = inner(inner(torch.fft.irfft2(torch.fft.rfft2(padded) * transfer(psf, *padded.shape[2:]))))
+    return Shaken(inner(scene), blurred, motion.expand_as(blurred[:, :2]), psf)
 
 
 def convolve_each(pictures: Tensor, kernels: Tensor) -> Tensor:
@@ -112,8 +123,7 @@ def round_kernels(radius: Tensor, hardness: Tensor | float, size: int) -> Tensor
     return kernels / kernels.sum((2, 3), keepdim=True)
 
 
-def defocus(light: Tensor, chosen: Tensor) -> Tensor:
+def defocus_kernels(chosen: Tensor) -> Tensor:
     """Slight and even, as from missed focus. A soft background is a choice, and stays in the targets."""
-    dice = Dice.like(light)
-    radius = torch.where(chosen, dice.log_uniform(0.7, 3.0), 0.05)
-    return convolve_each(light, round_kernels(radius, dice.uniform(1, 3), 9))
+    dice = Dice.like(chosen)
+    return round_kernels(torch.where(chosen, dice.log_uniform(0.7, 3.0), 0.05), dice.uniform(1, 3), 9)

@@ -6,37 +6,67 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from varlide.ops.colour import linear_to_srgb, luma, srgb_to_linear
+from varlide.ops.colour import luma
 from varlide.training.chance import Dice
-from varlide.training.degrade.motion import convolve_each, round_kernels
+from varlide.training.degrade.camera import Response
+
+
+def _correlated(white: Tensor, deviation: Tensor) -> Tensor:
+    """Unit noise under a Gaussian of this deviation in pixels."""
+    line = torch.arange(white.shape[-1], device=white.device)
+    weights = functional.normalize(
+        (-((line[:, None] - line) / deviation).square() / 2).clamp(min=-30).exp(), dim=3
+    )
+    return weights @ white @ weights.mT
 
 
 def _grain(dice: Dice, like: Tensor) -> Tensor:
-    """Unit noise with the correlations that demosaicing and a camera's own smoothing leave."""
+    """Noise of about unit luma, with the correlations that demosaicing and a camera's own smoothing leave."""
     white, size = torch.randn_like(like), like.shape[-1]
-    kernels = round_kernels(torch.where(dice.chance(0.65), dice.uniform(0.5, 1.3), 0.05), 1.0, 5)
-    fine = convolve_each(white, kernels / kernels.square().sum((2, 3), keepdim=True).sqrt())
-    grey = fine.mean(1, keepdim=True)
-    colourfulness = dice.uniform(0, 1.6).clamp(max=1)
-    fine = grey * (3 - 2 * colourfulness.square()).sqrt() + (fine - grey) * colourfulness
-    blotches = dice.field(size, size // 5, channels=3) * dice.uniform(0, 0.45) * dice.chance(0.35)
+    # A camera's JPEG engine smooths colour noise into mottle, and sharpens what is left of luma's.
+    developed = dice.chance(0.5)
+    width = torch.where(developed | dice.chance(0.6), dice.uniform(0.35, 1.0), 0.05)
+    grey = white.sum(1, keepdim=True) / 3**0.5
+    colour = white - grey / 3**0.5
+    ringing = _correlated(grey, 2 * width) * dice.uniform(-0.35, 0.35) * developed
+    grey = _correlated(grey, width) + ringing
+    colour = _correlated(colour, torch.where(developed, dice.log_uniform(0.8, 3), width))
+    colourfulness = torch.where(developed, dice.log_uniform(0.2, 1.8), dice.uniform(0, 1.6).clamp(max=1))
+    fine = (
+        grey * torch.where(developed, 1, (1 - colourfulness.square() * 2 / 3).abs().sqrt())
+        + colour * colourfulness
+    )
+    blotches = sum(
+        dice.field(size, max(2, size // side), channels=3) * dice.uniform(0, most) * dice.chance(0.3)
+        for side, most in ((5, 0.45), (14, 0.25))
+    )
     bands = torch.randn_like(like[..., :1]) * dice.uniform(0, 0.2) * dice.chance(0.15)
-    return (fine + blotches * colourfulness + bands) * dice.normal(0.12, channels=3).mul(colourfulness).exp()
+    return (fine + blotches * colourfulness + bands) * dice.normal(0.1, channels=3).mul(colourfulness).exp()
+
+
+def _spared_at_edges(dice: Dice, pixels: Tensor) -> Tensor:
+    """A factor on the noise: a camera's own denoiser smooths flat parts most."""
+    grey = luma(pixels)
+    local = functional.avg_pool2d(torch.cat([grey, grey.square()], 1), 5, 1, 2, count_include_pad=False)
+    contrast = (local[:, 1:] - local[:, :1].square()).clamp(min=1e-10).sqrt() / (local[:, :1] + 0.02)
+    return 1 + contrast / (contrast + 0.08) * dice.uniform(0, 1.2) * dice.chance(0.3)
 
 
 def add_noise(pixels: Tensor, chosen: Tensor, strength: float = 1.0) -> Tensor:
     """Shot and read noise, sized against the picture's own level so that none is beyond saving."""
     dice = Dice.like(pixels)
     level = pixels.mean((1, 2, 3), keepdim=True) + 0.004
-    spread = strength * (level**0.75 * dice.log_uniform(0.003, 0.12) + dice.uniform(0, 0.6 / 255)) * chosen
-    grain = _grain(dice, pixels)
-    typical = srgb_to_linear(level)
-    shot_share = dice.uniform(0.1, 1)
-    light = srgb_to_linear(pixels)
+    spread = strength * (level**0.75 * dice.log_uniform(0.004, 0.12) + dice.uniform(0, 0.6 / 255)) * chosen
+    grain, response = _grain(dice, pixels) * _spared_at_edges(dice, pixels), Response.draw(dice)
+    typical, light = response.decode(level), response.decode(pixels)
+    shot_share = 1 - 0.9 * dice.uniform() ** 2
     # Highlights clip after the noise, and so stay clean.
-    variance = (shot_share * light / typical + 1 - shot_share) * (light < 0.999)
-    physical = linear_to_srgb(light + grain * (srgb_to_linear(level + spread) - typical) * variance.sqrt())
-    return torch.where(dice.chance(0.7), physical, pixels + grain * spread).clamp(0, 1)
+    # A colour matrix carries the noise of a strong channel into the weak ones.
+    carried = light.lerp(light.mean(1, keepdim=True), dice.uniform(-0.3, 1).clamp(min=0))
+    variance = (shot_share * carried / typical + 1 - shot_share) * (light < 0.999)
+    physical = response.encode(light + grain * (response.decode(level + spread) - typical) * variance.sqrt())
+    noisy = torch.where(dice.chance(0.75), physical, pixels + grain * spread).clamp(0, 1)
+    return torch.where(chosen, noisy, pixels)
 
 
 def _jpeg_constants(device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
@@ -63,15 +93,25 @@ def jpeg(pixels: Tensor, quality: Tensor) -> Tensor:
     grey = luma(pixels)
     chroma = functional.avg_pool2d(pixels[:, ::2] - grey, 2) / 1.6
     grey = _quantise_blocks(grey, basis, luma_table * scale)
-    chroma = _quantise_blocks(chroma, basis, chroma_table * scale)
+    chroma = (_quantise_blocks(chroma, basis, chroma_table * scale) * 255).round() / 255
     red, blue = (functional.interpolate(chroma, scale_factor=2, mode="bilinear") * 1.6).split(1, dim=1)
     return (grey + torch.cat([red, -(0.299 * red + 0.114 * blue) / 0.587, blue], dim=1)).clamp(0, 1)
+
+
+def _rolled(pixels: Tensor, shift: Tensor) -> Tensor:
+    """Each picture wrapped by its own shift, down and across."""
+    index = (torch.arange(pixels.shape[-1], device=pixels.device) + shift) % pixels.shape[-1]
+    return pixels.gather(2, index[:, :1].mT.expand_as(pixels)).gather(3, index[:, 1:].expand_as(pixels))
 
 
 def as_saved(pixels: Tensor, may_compress: Tensor) -> Tensor:
     """As a file would hold them: mostly 8 bits, often JPEG, sometimes unrounded like RAW."""
     dice = Dice.like(pixels)
-    compressed = dice.chance(0.4) & may_compress
-    room = (pixels.mean((1, 2, 3), keepdim=True) / 0.12).clamp(0.15, 1)
-    pixels = torch.where(compressed, jpeg(pixels, 99 - room * dice.log_uniform(1.5, 60)), pixels)
+    compressed = dice.chance(0.5) & may_compress
+    # Most encoders give a dark picture more bits than a fixed table would.
+    room = torch.where(dice.chance(0.2), 0.6, (pixels.mean((1, 2, 3), keepdim=True) / 0.12).clamp(0.15, 1))
+    # Turning or cropping a photo moves its blocks off the grid.
+    shift = (dice.uniform(0, 16, channels=2) * dice.chance(0.3)).long()
+    encoded = _rolled(jpeg(_rolled(pixels, shift), 99 - room * dice.log_uniform(1.5, 60)), -shift)
+    pixels = torch.where(compressed, encoded, pixels)
     return torch.where(compressed | dice.chance(0.85), (pixels * 255).round() / 255, pixels)

@@ -9,31 +9,15 @@ from torch.nn import functional
 from varlide.models.blur import BlurField
 from varlide.models.chain import Chain
 from varlide.models.compact import Compact, Restored
-from varlide.models.precision import Precision
 from varlide.models.tokenizer import token_target
-from varlide.ops.colour import luma
 from varlide.ops.deconvolution import CELL
 from varlide.ops.tiling import Box, halve, pad_to_multiple, to_windows
 from varlide.training.degrade import MARGIN
 from varlide.training.objective import StepResult
-from varlide.training.pool import Pool, Sample, collate
-from varlide.training.stages.base import Photos, Stage, capped_psnr, rms_loss
+from varlide.training.replay import ReplayBuffer, Sample, each_changed
+from varlide.training.stages.base import Photos, Stage, capped_psnr, fidelity_loss
 from varlide.training.stages.blur import Halves, blur_loss
 from varlide.training.stages.toned import Toned, toned_batch
-
-
-def spectrum_loss(error: Tensor) -> Tensor:
-    """L1 over frequencies, which weighs faint fine detail far above what a squared error would."""
-    return torch.view_as_real(torch.fft.rfft2(error, norm="ortho")).abs().mean()
-
-
-def structure_loss(picture: Tensor, target: Tensor) -> Tensor:
-    """One less SSIM's contrast and structure term, on blocks of luma."""
-    x, y = luma(picture), luma(target)
-    moments = functional.avg_pool2d(torch.cat([x, y, x * x + y * y, (x - y).square()], dim=1), 6)
-    mean_x, mean_y, squares, error = moments.unbind(1)
-    variances = squares - mean_x.square() - mean_y.square()
-    return ((error - (mean_x - mean_y).square()) / (variances + 9e-4)).mean()
 
 
 def token_losses(backbone: Compact, restored: Restored, target: Tensor) -> tuple[Tensor, Tensor]:
@@ -50,9 +34,7 @@ def token_losses(backbone: Compact, restored: Restored, target: Tensor) -> tuple
 def backbone_loss(
     backbone: Compact, restored: Restored, observed: Tensor, blurred: Tensor, sharp: Tensor
 ) -> StepResult:
-    error = restored.sharp - sharp
-    picture = 0.5 * (error.abs().mean() + rms_loss(restored.sharp, sharp)) + spectrum_loss(error)
-    picture = picture + 0.05 * structure_loss(restored.sharp, sharp)
+    picture = fidelity_loss(restored.sharp, sharp)
     denoising = functional.l1_loss(restored.denoised, blurred)
     entropy, latent = token_losses(backbone, restored, token_target(observed, blurred, sharp))
     figures = {
@@ -69,18 +51,20 @@ def backbone_loss(
 class BackboneStage(Stage):
     """For a GPU: fresh pictures at each step, and the blur estimator learns too."""
 
-    def __init__(self, chain: Chain, photos: Photos, count: int, side: int, compiled: bool = False) -> None:
+    def __init__(self, chain: Chain, photos: Photos, count: int, side: int) -> None:
         super().__init__(chain, Photos(photos.training.with_charts(), photos.held_out), count, side)
-        self.precision = Precision.best_for(photos.training.device)
         self.train_only(chain.blur, chain.backbone)
         chain.backbone.tokenizer.requires_grad_(False)
         self.toned_batch: Callable[[Chain, Tensor], Toned] = toned_batch
         self.restore: Callable[[Tensor, BlurField], Restored] = chain.backbone.forward
-        if compiled:
-            self.toned_batch, self.restore = torch.compile(toned_batch), torch.compile(self.restore)
+
+    def compile_steps(self) -> None:
+        self.toned_batch = torch.compile(toned_batch, dynamic=False)
+        self.restore = torch.compile(self.restore, dynamic=False)
 
     def batch(self, validation: bool) -> Toned:
-        return self.toned_batch(self.chain, self.crops(validation, MARGIN))
+        photos = self.photos[validation].detailed_crops(self.count, self.side + 2 * MARGIN)
+        return self.toned_batch(self.chain, photos)
 
     def forward(self, batch: Toned) -> StepResult:
         halves = Halves(halve(batch.observed), halve(batch.sharp), batch.motion)
@@ -102,8 +86,9 @@ class PooledBackboneStage(Stage):
         photos = Photos(photos.training.with_charts(), photos.held_out)
         super().__init__(chain, photos, min(16, 4 * count), side + self.SPARE_CELLS * 2 * CELL)
         self.drawn, self.cells = count, side // (2 * CELL)
-        self.precision = Precision.best_for(photos.training.device)
-        self.pool = Pool(lambda: self._generate(validation=False), uses=10, size=min(48 * count, 256 + count))
+        self.buffer = ReplayBuffer(
+            lambda: self._generate(validation=False), uses=10, size=min(48 * count, 256 + count)
+        )
         self.train_only(chain.backbone)
         chain.backbone.tokenizer.requires_grad_(False)
 
@@ -119,7 +104,7 @@ class PooledBackboneStage(Stage):
     def batch(self, validation: bool) -> Sample:
         if validation:
             return self._generate(validation)
-        return tuple(collate([self._cut(sample) for sample in self.pool.draw(self.drawn)]))
+        return each_changed(self.buffer.draw(self.drawn), self._cut)
 
     def forward(self, batch: Sample) -> StepResult:
         with self.precision.fast():

@@ -7,12 +7,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from varlide.models.chain import Chain
-from varlide.models.precision import Precision
 from varlide.ops.deconvolution import CELL, REACH
 from varlide.ops.tiling import halve, to_windows
 from varlide.training.degrade import MARGIN
 from varlide.training.objective import StepResult
-from varlide.training.pool import Pool, Sample, collate
+from varlide.training.replay import ReplayBuffer, Sample, each_changed
 from varlide.training.stages.base import Photos, Stage, capped_psnr, rms_loss
 from varlide.training.stages.toned import toned_batch
 
@@ -68,8 +67,8 @@ class BlurStage(Stage):
 
     def __init__(self, chain: Chain, photos: Photos, count: int, side: int) -> None:
         super().__init__(chain, Photos(photos.training.with_charts(), photos.held_out), 2 * count, side)
-        self.drawn, self.precision = count, Precision.best_for(photos.training.device)
-        self.pool = Pool(lambda: self._generate(validation=False), uses=8, size=64 * count)
+        self.drawn = count
+        self.buffer = ReplayBuffer(lambda: self._generate(validation=False), uses=8, size=64 * count)
         self.train_only(chain.blur)
 
     def _generate(self, validation: bool) -> Halves:
@@ -79,7 +78,7 @@ class BlurStage(Stage):
     def batch(self, validation: bool) -> Halves:
         if validation:
             return self._generate(validation)
-        return Halves(*collate([_augmented(sample) for sample in self.pool.draw(self.drawn)]))
+        return Halves(*each_changed(self.buffer.draw(self.drawn), _augmented))
 
     def forward(self, batch: Halves) -> StepResult:
         embedding, logits = self.chain.blur.estimate(batch.observed, self.precision)

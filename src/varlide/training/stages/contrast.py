@@ -9,7 +9,7 @@ from varlide.models.chain import Chain
 from varlide.models.vicm import CurveParameters, overview_features, statistics_of
 from varlide.ops.tone import apply_tone
 from varlide.training.objective import StepResult
-from varlide.training.pool import Sample
+from varlide.training.replay import Sample
 from varlide.training.stages.base import Photos, capped_psnr
 from varlide.training.stages.exposure import CurveStage, shape_loss
 

@@ -13,7 +13,7 @@ from varlide.ops.tone import Tone, apply_shared_gain, apply_tone
 from varlide.training.chance import Dice
 from varlide.training.degrade import darken
 from varlide.training.objective import StepResult
-from varlide.training.pool import Pool, Sample, collate
+from varlide.training.replay import ReplayBuffer, Sample
 from varlide.training.stages.base import Photos, Stage, rms_loss
 
 WELL_EXPOSED = 0.3
@@ -71,7 +71,7 @@ class CurveStage(Stage):
         super().__init__(chain, small, count, OVERVIEW)
         self.close_ups = Photos(*(corpus.shrunk(2 * OVERVIEW) for corpus in photos))
         self.replayable = photos.training.device.type == "cuda"
-        self.pool = Pool(lambda: self._generate(False, min(count, CHUNK)), uses=6, size=96 * count)
+        self.buffer = ReplayBuffer(lambda: self._generate(False, min(count, CHUNK)), uses=6, size=96 * count)
 
     def prepared(self, overview: Tensor, visibility: Tensor) -> Sample:
         raise NotImplementedError
@@ -79,7 +79,7 @@ class CurveStage(Stage):
     def batch(self, validation: bool) -> Sample:
         if validation or self.replayable:
             return self._generate(validation, self.count)
-        return tuple(collate(self.pool.draw(self.count)))
+        return self.buffer.draw(self.count)
 
     def _generate(self, validation: bool, count: int) -> Sample:
         close = count // CLOSE_UP_EVERY

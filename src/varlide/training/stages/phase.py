@@ -5,7 +5,6 @@ from typing import NamedTuple
 from torch import Tensor
 
 from varlide.models.chain import Chain
-from varlide.models.precision import Precision
 from varlide.training.degrade import MARGIN
 from varlide.training.objective import StepResult
 from varlide.training.stages.base import Photos, Stage, capped_psnr, rms_loss
@@ -21,7 +20,6 @@ class Restorations(NamedTuple):
 class PhaseStage(Stage):
     def __init__(self, chain: Chain, photos: Photos, count: int, side: int) -> None:
         super().__init__(chain, photos, count, side)
-        self.precision = Precision.best_for(photos.training.device)
         self.train_only(chain.vgpm)
 
     def batch(self, validation: bool) -> Restorations:

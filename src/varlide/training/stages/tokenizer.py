@@ -11,7 +11,7 @@ from varlide.ops.tiling import from_windows, to_windows
 from varlide.training.chance import Dice
 from varlide.training.degrade import MARGIN, degrade
 from varlide.training.objective import StepResult
-from varlide.training.pool import Pool, Sample, collate
+from varlide.training.replay import ReplayBuffer, Sample
 from varlide.training.stages.base import Photos, Stage
 
 
@@ -20,7 +20,7 @@ class TokenizerStage(Stage):
 
     def __init__(self, chain: Chain, photos: Photos, count: int) -> None:
         super().__init__(chain, photos, count, STRIDE * chain.backbone.window)
-        self.pool = Pool(lambda: self._generate(validation=False), uses=32, size=64 * count)
+        self.buffer = ReplayBuffer(lambda: self._generate(validation=False), uses=32, size=64 * count)
         self.train_only(chain.backbone.tokenizer)
 
     def _generate(self, validation: bool) -> Sample:
@@ -30,7 +30,7 @@ class TokenizerStage(Stage):
         return (token_target(*(trim(picture, gain) for picture in pictures)),)
 
     def batch(self, validation: bool) -> Tensor:
-        return (self._generate(validation) if validation else collate(self.pool.draw(self.count)))[0]
+        return (self._generate(validation) if validation else self.buffer.draw(self.count))[0]
 
     def forward(self, target: Tensor) -> StepResult:
         tokenizer, window = self.chain.backbone.tokenizer, self.chain.backbone.window

@@ -6,10 +6,12 @@ import torch
 from torch import Tensor
 
 from varlide.models.chain import Chain
+from varlide.models.denoiser import coarse
 from varlide.models.vicm import overview_of
+from varlide.ops.curves import trim
 from varlide.ops.tone import apply_tone
 from varlide.training.chance import Dice
-from varlide.training.degrade import degrade
+from varlide.training.degrade import USUAL_FAULTS, Faults, degrade
 
 
 class Toned(NamedTuple):
@@ -20,15 +22,21 @@ class Toned(NamedTuple):
     sharp: Tensor
     motion: Tensor
     """At every eighth pixel."""
+    psf: Tensor
+    coarse_original: Tensor
+    """`observed` before the curves."""
 
 
-def toned_batch(chain: Chain, photos: Tensor) -> Toned:
+def toned_batch(chain: Chain, photos: Tensor, faults: Faults = USUAL_FAULTS) -> Toned:
     """At any coupling. Mostly near VICM's own exposure, sometimes at any other or with exposure off."""
-    degraded, dice = degrade(photos), Dice.like(photos)
+    degraded, dice = degrade(photos, faults), Dice.like(photos)
     overview = overview_of(degraded.observed)
     tone = chain.vicm(overview, chain.student(overview)[:, 0]).tone
     gain = torch.where(dice.chance(0.25), dice.log_uniform(0.6, 3), dice.log_uniform(0.9, 1.3))
     tone = tone.trimmed(gain).faded(dice.chance(0.88).float())
     tone = tone._replace(coupling=dice.uniform())
-    observed, blurred, sharp = (apply_tone(picture, tone) for picture in degraded[:3])
-    return Toned(observed, blurred, sharp, degraded.motion[..., 4::8, 4::8].contiguous())
+    # Lifted shadows are noisier than the rest.
+    local = (dice.field(degraded.sharp.shape[-1], 3) * 0.35 * dice.chance(0.25)).exp()
+    observed, blurred, sharp = (trim(apply_tone(picture, tone), local) for picture in degraded[:3])
+    motion = degraded.motion[..., 4::8, 4::8].contiguous()
+    return Toned(observed, blurred, sharp, motion, degraded.psf, coarse(degraded.observed))
