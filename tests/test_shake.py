@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from drawn import as_photo, convolved, disc, hook, shapes
 from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
 from skimage import data
 from tiny import decibels
 
@@ -131,3 +132,32 @@ def test_half_the_denoising_leaves_a_colourless_grain(restorer):
     assert after.std(2).mean() < before.std(2).mean() / 5
     grain = [(picture @ (0.299, 0.587, 0.114)).std() for picture in (before, after)]
     assert grain[1] == pytest.approx(grain[0] / 2, rel=0.25)
+
+
+def test_strong_coarse_grain_is_halved_and_not_wiped_out(restorer):
+    grain = ndimage.gaussian_filter(np.random.default_rng(0).normal(0, 30, (256, 256, 1)), (1.1, 1.1, 0))
+    photo = as_photo(grain + (150, 120, 100), 0)
+    result = restorer(photo, exposure="off")
+    assert 0.45 < result[..., 1].std() / photo[..., 1].std() < 0.75
+    assert np.corrcoef(result[..., 1].ravel(), photo[..., 1].ravel())[0, 1] > 0.9
+
+
+def test_a_picture_with_no_noise_keeps_its_pixels_whatever_the_denoiser_says():
+    restorer, tiles = Restorer.load(device="cpu"), PHOTO[::32, ::32].repeat(16, 0).repeat(16, 1)
+    restorer.chain.denoiser.unet.head.bias.fill_(1)
+    assert np.abs(restorer(tiles, exposure="off", deblur=0).astype(int) - tiles).max() <= 3
+
+
+def test_blotches_go_from_lifted_shadows_and_their_colour_stays(restorer, monkeypatch):
+    blotches = ndimage.gaussian_filter(np.random.default_rng(0).normal(0, 14, (384, 384, 3)), (4, 4, 0))
+    photo = as_photo(blotches + (10, 7, 5), 0.7)
+
+    def colour():
+        result = restorer(photo, exposure=0.3).astype(float)
+        return result[..., 0] - result[..., 2]
+
+    cleaned = colour()
+    monkeypatch.setattr("varlide.engine.denoising.COLOUR_GAINS", (98, 99))
+    left = colour()
+    assert cleaned.std() < left.std() * 2 / 3
+    assert cleaned.mean() == pytest.approx(left.mean(), rel=0.1)

@@ -17,7 +17,7 @@ from varlide.ops.colour import luma
 from varlide.ops.nonblind import Deconvolved, deconvolve, near_lamps
 from varlide.ops.tiling import Box, enlarged, halve, pad_to_multiple, reduced
 
-MAJORITY, STEEPNESS, MOST_FAVOUR = 0.54, 35.0, 1.0
+MAJORITY, STEEPNESS, MOST_FAVOUR = 0.61, 35.0, 1.0
 """How the share of the vote becomes a bias on the deconvolved picture's logit."""
 AGAINST_GHOSTS = 0.5
 """Taken off the denoised picture's score. Hedging with it leaves a ghost of the blur."""
