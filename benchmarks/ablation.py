@@ -7,6 +7,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import torch
+from scenes import spoil
 from skimage import data
 
 from varlide import Restorer
@@ -59,7 +60,7 @@ def no_vgpm(restorer: Restorer) -> None:
 def another_prediction(restorer: Restorer) -> Prediction:
     transformer, seen = restorer.chain.backbone.transformer, []
     hook = transformer.register_forward_hook(lambda _module, _inputs, prediction: seen.append(prediction))
-    restorer(data.astronaut())
+    restorer(spoil(data.astronaut()))
     hook.remove()
     return seen[0]
 
