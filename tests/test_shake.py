@@ -136,7 +136,7 @@ def test_half_the_denoising_leaves_a_colourless_grain(restorer):
 
 def test_strong_coarse_grain_is_halved_and_not_wiped_out(restorer):
     grain = ndimage.gaussian_filter(np.random.default_rng(0).normal(0, 30, (256, 256, 1)), (1.1, 1.1, 0))
-    photo = as_photo(grain + (150, 120, 100), 0)
+    photo = as_photo(np.add(grain, (150, 120, 100)), 0)
     result = restorer(photo, exposure="off")
     assert 0.45 < result[..., 1].std() / photo[..., 1].std() < 0.75
     assert np.corrcoef(result[..., 1].ravel(), photo[..., 1].ravel())[0, 1] > 0.9
@@ -150,7 +150,7 @@ def test_a_picture_with_no_noise_keeps_its_pixels_whatever_the_denoiser_says():
 
 def test_blotches_go_from_lifted_shadows_and_their_colour_stays(restorer, monkeypatch):
     blotches = ndimage.gaussian_filter(np.random.default_rng(0).normal(0, 14, (384, 384, 3)), (4, 4, 0))
-    photo = as_photo(blotches + (10, 7, 5), 0.7)
+    photo = as_photo(np.add(blotches, (10, 7, 5)), 0.7)
 
     def colour():
         result = restorer(photo, exposure=0.3).astype(float)
