@@ -8,6 +8,7 @@ import pytest
 import torch
 from PIL import Image
 from tiny import SMALL_VALIDATION, corpus, reference_free, tiny_chain
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from varlide import Restorer
 from varlide.cli.main import run
@@ -31,7 +32,8 @@ STAGES = {
     "exposure": (lambda chain: ExposureStage(chain, corpus(), 16), ("vicm.est", "vicm.shape", "vicm.theta")),
     "contrast": (lambda chain: ContrastStage(chain, corpus(), 4), "vicm.second."),
     "blur": (lambda chain: BlurStage(chain, corpus(), 2, 64), "blur."),
-    "backbone": (lambda chain: BackboneStage(chain, corpus(), 2, 64), ("blur.", "backbone.")),
+    "backbone": (lambda chain: BackboneStage(chain, corpus(), 2, 64, False), "backbone."),
+    "joint": (lambda chain: BackboneStage(chain, corpus(), 2, 64, True), ("blur.", "backbone.")),
     "pooled": (lambda chain: PooledBackboneStage(chain, corpus(), 2, 64), "backbone."),
     "denoiser": (lambda chain: DenoiserStage(chain, corpus(), 4, 64), "denoiser."),
     "colour": (lambda chain: ColourStage(chain, corpus(), 4, 64), "colour."),
@@ -40,7 +42,7 @@ STAGES = {
     "phase": (lambda chain: PhaseStage(chain, corpus(), 2, 64), "vgpm."),
     "reference-free": (reference_free, ("vicm.", "vgpm.", "backbone.transformer.mix_logit")),
 }
-NEAR_THEIR_TARGET = ("contrast", "backbone", "pooled", "phase", "denoiser", "colour", "judge", "blender")
+NEAR_THEIR_TARGET = STAGES.keys() - {"tokenizer", "exposure", "blur", "reference-free"}
 """These start at the identity, which 20 steps cannot beat on new pictures. They must fit one batch."""
 
 
@@ -60,6 +62,29 @@ def test_a_tiny_run_lowers_the_loss_and_moves_only_its_own_part(stage, tmp_path)
     moved = [name for name, value in chain.state_dict().items() if not torch.equal(value, weights[name])]
     assert moved and all(name.startswith(own) for name in moved)
     assert (tmp_path / "validation.jpg").exists() == (stage != "judge")  # which makes no pictures
+
+
+class Operations(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.names = set()
+
+    def __torch_dispatch__(self, function, _types, args=(), kwargs=None):
+        self.names.add(function.overloadpacket.__name__)
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("stage", ["joint", "denoiser", "phase"])
+def test_a_step_that_a_cuda_graph_replays_reads_no_value_and_copies_nothing_from_the_host(stage):
+    objective = STAGES[stage][0](tiny_chain())
+    assert objective.replayable
+    for _ in range(2):  # the first step may fill caches
+        with Operations() as seen:
+            with torch.no_grad():
+                batch = objective.batch(validation=False)
+            objective(batch).loss.backward()
+    assert "convolution" in seen.names
+    assert not seen.names & {"_local_scalar_dense", "lift_fresh", "nonzero"}
 
 
 def test_the_papers_losses_alone_reach_each_of_the_five_groups():

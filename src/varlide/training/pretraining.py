@@ -96,7 +96,8 @@ def objective_for(stage: StageName, chain: Chain, photos: Photos, settings: Trai
     if stage in CROP_STAGES:
         return CROP_STAGES[stage](chain, photos, count, side)
     if stage == "backbone" and on_gpu:
-        return BackboneStage(chain, photos, count, side)
+        # The judge is fitted to the estimator, which may change only if the judge learns again afterwards.
+        return BackboneStage(chain, photos, count, side, with_estimator=settings.stage == "all")
     if stage == "backbone":
         return PooledBackboneStage(chain, photos, count, side)
     pictures = [_dark_pictures(corpus, min(256, 4 * len(corpus.photos)), side) for corpus in photos]

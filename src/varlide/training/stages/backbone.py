@@ -12,12 +12,15 @@ from varlide.models.compact import Compact, Restored
 from varlide.models.tokenizer import token_target
 from varlide.ops.deconvolution import CELL
 from varlide.ops.tiling import Box, halve, pad_to_multiple, to_windows
-from varlide.training.degrade import MARGIN
+from varlide.training.degrade import MARGIN, Faults
 from varlide.training.objective import StepResult
 from varlide.training.replay import ReplayBuffer, Sample, each_changed
 from varlide.training.stages.base import Photos, Stage, capped_psnr, fidelity_loss
 from varlide.training.stages.blur import Halves, blur_loss
 from varlide.training.stages.toned import Toned, toned_batch
+
+SHAKEN = Faults(motion=0.92, hand=0.3)
+"""The judge sends it few pictures that are still."""
 
 
 def token_losses(backbone: Compact, restored: Restored, target: Tensor) -> tuple[Tensor, Tensor]:
@@ -49,13 +52,14 @@ def backbone_loss(
 
 
 class BackboneStage(Stage):
-    """For a GPU: fresh pictures at each step, and the blur estimator learns too."""
+    """For a GPU: fresh pictures at each step. `with_estimator` lets the blur estimator learn too."""
 
-    def __init__(self, chain: Chain, photos: Photos, count: int, side: int) -> None:
+    def __init__(self, chain: Chain, photos: Photos, count: int, side: int, with_estimator: bool) -> None:
         super().__init__(chain, Photos(photos.training.with_charts(), photos.held_out), count, side)
-        self.train_only(chain.blur, chain.backbone)
+        self.train_only(chain.backbone)
+        chain.blur.requires_grad_(with_estimator)
         chain.backbone.tokenizer.requires_grad_(False)
-        self.toned_batch: Callable[[Chain, Tensor], Toned] = toned_batch
+        self.toned_batch: Callable[[Chain, Tensor, Faults], Toned] = toned_batch
         self.restore: Callable[[Tensor, BlurField], Restored] = chain.backbone.forward
 
     def compile_steps(self) -> None:
@@ -64,7 +68,7 @@ class BackboneStage(Stage):
 
     def batch(self, validation: bool) -> Toned:
         photos = self.photos[validation].detailed_crops(self.count, self.side + 2 * MARGIN)
-        return self.toned_batch(self.chain, photos)
+        return self.toned_batch(self.chain, photos, SHAKEN)
 
     def forward(self, batch: Toned) -> StepResult:
         halves = Halves(halve(batch.observed), halve(batch.sharp), batch.motion)
@@ -93,7 +97,7 @@ class PooledBackboneStage(Stage):
         chain.backbone.tokenizer.requires_grad_(False)
 
     def _generate(self, validation: bool) -> Sample:
-        toned = toned_batch(self.chain, self.crops(validation, MARGIN))
+        toned = toned_batch(self.chain, self.crops(validation, MARGIN), SHAKEN)
         return *toned[:3], *self.chain.blur(halve(toned.observed), self.precision)[0]
 
     def _cut(self, sample: Sample) -> Sample:
