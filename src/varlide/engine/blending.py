@@ -65,6 +65,6 @@ def blend(chain: Chain, precision: Precision, candidates: Candidates, third: Dec
     support = (weights_of(choice)[:, 2:] * stake).sum((2, 3), keepdim=True) / (
         stake.sum((2, 3), keepdim=True) + 1e-6
     )
-    bias = (STEEPNESS * (support - MAJORITY)).clamp(-10, MOST_FAVOUR)
+    bias = (STEEPNESS * (support - MAJORITY)).clamp(-10.0, MOST_FAVOUR)
     choice = torch.cat([choice[:, :5], choice[:, 5:6] - AGAINST_GHOSTS, choice[:, 6:]], dim=1)
     return mixed(choice, candidates.denoised, candidates.sharp, third.picture, bias)

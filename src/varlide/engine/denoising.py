@@ -31,6 +31,8 @@ BROAD = 32
 COLOUR_GAINS = (0.4, 1.1)
 DEEP = (24 / 255, 12 / 255)
 """The log gains and the original's levels at which it begins, and is full."""
+FLAT = (0.15**2, 0.06**2)
+"""Variances in a coarse pixel. A star is brighter toned at that size than at its own, and would get a halo."""
 CRUSHED = (3.5 / 255, 2 / 255)
 """Under these levels a file has lost light to rounding, so an area's mean brightness may change."""
 
@@ -77,7 +79,9 @@ def clean_colour(
 ) -> CleanColour:
     """Of a whole picture, COARSE times smaller. The widest blotches go first, at smaller sizes still."""
     after, before = reduced(toned, 8), reduced(original, 8)
-    weight = linear_step(log_gain(after, before), *COLOUR_GAINS) * linear_step(luma(before), *DEEP)
+    # `log_gain` counts rounding too, so it is above 0 in blacks that nothing has lifted.
+    lift = log_gain(after, before) - log_gain(before, before)
+    weight = linear_step(lift, *COLOUR_GAINS) * linear_step(luma(before), *DEEP)
     weight = functional.interpolate(strength * weight, toned.shape[2:], mode="bilinear")
     if known_true(~weight.any()):
         return CleanColour(toned, weight)
@@ -106,9 +110,10 @@ def with_clean_colour(denoised: Tensor, box: Box, clean: CleanColour) -> Tensor:
     picture, weight = map(box.shrunk(COARSE).cut, clean)
     if known_true(~weight.any()):
         return denoised
-    change = picture - coarse(denoised)
-    grey = luma(change)
-    change = (change - grey).add_(_broad(grey, 4)).mul_(weight)
+    mean = coarse(denoised)
+    flat = linear_step(coarse(luma(denoised).square_()) - luma(mean).square(), *FLAT)
+    grey = luma(picture - mean)
+    change = (picture - mean - grey).add_(_broad(grey * flat, 4)).mul_(weight)
     return denoised + Box.of(denoised).cut(
         functional.interpolate(change, scale_factor=COARSE, mode="bilinear")
     )
