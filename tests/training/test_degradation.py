@@ -9,9 +9,9 @@ from tiny import CPU, photos, planes
 from varlide.evaluation.metrics import psnr
 from varlide.models.tokenizer import token_target
 from varlide.ops.tiling import double, halve
-from varlide.training.chance import Dice, seeded
+from varlide.training.chance import BatchRng, seeded
 from varlide.training.corpus import Corpus
-from varlide.training.degrade import MARGIN, degrade, shake_in_daylight
+from varlide.training.degrade import SCENE_MARGIN, degrade, shake_in_daylight
 from varlide.training.degrade.camera import Response
 from varlide.training.degrade.codecs import through_h264, through_jpeg
 from varlide.training.degrade.motion import shake
@@ -22,7 +22,7 @@ from varlide.training.degrade.sensor import jpeg
 
 def draw(seed, count=4):
     with seeded(seed, CPU):
-        return degrade(Corpus(photos(), CPU).crops(count, 32 + 2 * MARGIN))
+        return degrade(Corpus(photos(), CPU).crops(count, 32 + 2 * SCENE_MARGIN))
 
 
 def test_a_seed_repeats_a_batch_and_leaves_other_draws_alone():
@@ -68,13 +68,13 @@ def test_a_description_tells_noise_from_blur():
 
 def test_a_camera_curve_undoes_itself():
     with seeded(0, CPU):
-        response, pixels = Response.draw(Dice(32, CPU)), torch.rand(32, 3, 4, 4)
+        response, pixels = Response.draw(BatchRng(32, CPU)), torch.rand(32, 3, 4, 4)
     torch.testing.assert_close(response.encode(response.decode(pixels)), pixels, atol=1e-4, rtol=0)
 
 
 def test_a_point_is_smeared_about_its_own_place_along_the_stated_motion():
-    scene = torch.zeros(1, 3, 129 + 2 * MARGIN, 129 + 2 * MARGIN)
-    scene[..., 64 + MARGIN, 64 + MARGIN] = 1
+    scene = torch.zeros(1, 3, 129 + 2 * SCENE_MARGIN, 129 + 2 * SCENE_MARGIN)
+    scene[..., 64 + SCENE_MARGIN, 64 + SCENE_MARGIN] = 1
     places = torch.stack(torch.meshgrid(*[torch.arange(-64.0, 65)] * 2, indexing="xy")).flatten(1)
     offsets, ratios = [], []
     for seed in range(20):
@@ -88,8 +88,8 @@ def test_a_point_is_smeared_about_its_own_place_along_the_stated_motion():
 
 
 def test_a_points_smear_is_the_stated_psf():
-    scene = torch.zeros(8, 3, 96 + 2 * MARGIN, 96 + 2 * MARGIN)
-    scene[..., 48 + MARGIN, 48 + MARGIN] = 1
+    scene = torch.zeros(8, 3, 96 + 2 * SCENE_MARGIN, 96 + 2 * SCENE_MARGIN)
+    scene[..., 48 + SCENE_MARGIN, 48 + SCENE_MARGIN] = 1
     with seeded(0, CPU):
         _, blurred, _, psf = shake(scene, share=1, hand_share=1)
     assert (blurred[:, :1, 17:80, 17:80] - psf).abs().sum((1, 2, 3)).median() < 0.2
@@ -98,7 +98,7 @@ def test_a_points_smear_is_the_stated_psf():
 def test_hands_curve_and_dwell_where_pans_do_not():
     def bend_and_dwell(hand_share):
         with seeded(0, CPU):
-            path = draw_paths(Dice(200, CPU), hand_share)
+            path = draw_paths(BatchRng(200, CPU), hand_share)
         spreads = torch.linalg.svdvals(path.points * path.weights.sqrt()[..., None])
         torch.testing.assert_close(
             (path.points * path.weights[..., None]).sum(1), torch.zeros(200, 2), atol=1e-3, rtol=0
@@ -113,7 +113,7 @@ def test_hands_curve_and_dwell_where_pans_do_not():
 
 def test_a_daylight_shake_keeps_the_brightness_and_loses_detail():
     with seeded(0, CPU):
-        batch = shake_in_daylight(Corpus(photos(), CPU).crops(8, 96 + 2 * MARGIN))
+        batch = shake_in_daylight(Corpus(photos(), CPU).crops(8, 96 + 2 * SCENE_MARGIN))
     torch.testing.assert_close(batch.blurred.mean(), batch.sharp.mean(), atol=0.01, rtol=0)
     assert batch.blurred.diff().abs().mean() < 0.7 * batch.sharp.diff().abs().mean()
 

@@ -32,7 +32,7 @@ COLOUR_GAINS = (0.4, 1.1)
 DEEP = (24 / 255, 12 / 255)
 """The log gains and the original's levels at which it begins, and is full."""
 FLAT = (0.15**2, 0.06**2)
-"""Variances in a coarse pixel. A star is brighter toned at that size than at its own, and would get a halo."""
+"""Variances within a coarse pixel. A star is brighter when toned at that size, and would get a halo."""
 CRUSHED = (3.5 / 255, 2 / 255)
 """Under these levels a file has lost light to rounding, so an area's mean brightness may change."""
 

@@ -1,4 +1,4 @@
-"""The small U-Net that the denoiser, the colour stage, the PSF estimator and the blender share."""
+"""The small U-Net that the denoiser, the colour stage and the blender share."""
 
 from itertools import pairwise
 

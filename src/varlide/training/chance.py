@@ -19,15 +19,15 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Dice:
+class BatchRng:
     """Draws of shape count×channels×1×1, which broadcast against pictures."""
 
     count: int
     device: torch.device
 
     @staticmethod
-    def like(batch: Tensor) -> "Dice":
-        return Dice(len(batch), batch.device)
+    def like(batch: Tensor) -> "BatchRng":
+        return BatchRng(len(batch), batch.device)
 
     def uniform(self, low: float = 0.0, high: float = 1.0, channels: int = 1) -> Tensor:
         return low + (high - low) * torch.rand(self.count, channels, 1, 1, device=self.device)

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from varlide.training.chance import Dice
+from varlide.training.chance import BatchRng
 from varlide.training.degrade.charts import chart
 
 LONGEST_SIDE = 1536
@@ -64,17 +64,17 @@ class Corpus:
 
     def crops(self, count: int, side: int, upright: bool = False) -> Tensor:
         """count×3×side×side in 0..1, flipped and turned at random. Small photos are mirrored to fit."""
-        dice = Dice(count, self.device)
+        rng = BatchRng(count, self.device)
         pixel = torch.randint(len(self.pixels), (count,), device=self.device)
         chosen = torch.searchsorted(self.ends, pixel, right=True)
         sizes = self.sizes[chosen][..., None, None]
         steps = torch.arange(side, device=self.device)
-        corners = (dice.uniform(channels=2) * (sizes - side + 1).clamp(min=1)).long()
-        flipped = dice.chance(0.5, channels=2)
+        corners = (rng.uniform(channels=2) * (sizes - side + 1).clamp(min=1)).long()
+        flipped = rng.chance(0.5, channels=2)
         if upright:
             flipped = flipped & (torch.arange(2, device=self.device) > 0)[:, None, None]
         rows, columns = _mirrored(corners + torch.where(flipped, side - 1 - steps, steps), sizes).unbind(1)
         index = (self.ends[chosen][:, None, None] - sizes.prod(1)) + rows.mT * sizes[:, 1] + columns
         if not upright:
-            index = torch.where(dice.chance(0.3)[:, 0], index.mT, index)
+            index = torch.where(rng.chance(0.3)[:, 0], index.mT, index)
         return self.pixels[index].permute(0, 3, 1, 2).contiguous() / 255

@@ -13,7 +13,7 @@ from varlide.models.chain import Chain
 from varlide.training.adapt.reference_free import LazySource, Recipe, ReferenceFree
 from varlide.training.chance import seeded
 from varlide.training.corpus import Corpus
-from varlide.training.degrade import MARGIN, degrade
+from varlide.training.degrade import SCENE_MARGIN, degrade
 from varlide.training.loop import ChainValidation, Report, Schedule, fit
 from varlide.training.objective import Objective
 from varlide.training.settings import StageName, Training
@@ -79,7 +79,9 @@ def split(photos: Sequence[np.ndarray], device: torch.device) -> Photos:
 
 def _dark_pictures(corpus: Corpus, count: int, side: int) -> list[LazySource]:
     with seeded(0, corpus.device):
-        batches = [degrade(corpus.crops(8, side + 2 * MARGIN, upright=True)) for _ in range(0, count, 8)]
+        batches = [
+            degrade(corpus.crops(8, side + 2 * SCENE_MARGIN, upright=True)) for _ in range(0, count, 8)
+        ]
     return [partial(Source.of_tensor, picture) for batch in batches for picture in batch.observed.split(1)]
 
 

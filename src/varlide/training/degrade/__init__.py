@@ -10,10 +10,10 @@ from torch.nn import functional
 from varlide.ops.colour import luma, raised
 from varlide.ops.curves import trim
 from varlide.ops.psf import identity_psf
-from varlide.training.chance import Dice
+from varlide.training.chance import BatchRng
 from varlide.training.degrade.camera import Darkening, Response
 from varlide.training.degrade.motion import (
-    MARGIN,
+    SCENE_MARGIN,
     Shaken,
     convolve_each,
     defocus_kernels,
@@ -24,7 +24,7 @@ from varlide.training.degrade.motion import (
 from varlide.training.degrade.scene import far_lights, glare, light_scene, with_signs
 from varlide.training.degrade.sensor import add_noise, as_saved
 
-__all__ = ["MARGIN", "Degraded", "Faults", "darken", "degrade", "shake_in_daylight"]
+__all__ = ["SCENE_MARGIN", "Degraded", "Faults", "darken", "degrade", "shake_in_daylight"]
 
 
 class Faults(NamedTuple):
@@ -88,19 +88,19 @@ def _moved(scene: Tensor, faults: Faults) -> Shaken:
 def degrade(photos: Tensor, faults: Faults = USUAL_FAULTS) -> Degraded:
     """Spoil square photos. Each fault is sometimes absent, and some pictures have none.
 
-    The results are 2·MARGIN smaller than `photos`, and their side must be a multiple of 16.
+    The results are 2·SCENE_MARGIN smaller than `photos`, and their side must be a multiple of 16.
     """
-    dice = Dice.like(photos)
+    rng = BatchRng.like(photos)
     photos, enlarged = _enlarge_some(photos)
-    response = Response.draw(dice)
+    response = Response.draw(rng)
     scene = with_signs(light_scene(photos, response, night_share=0.2).light, photos)
-    spoiled = dice.chance(0.93)
+    spoiled = rng.chance(0.93)
 
     # Blur made after a camera's curve, as in video, adds up in a less linear space. Curves that
     # compress the highlights more than the camera did have the opposite effect.
-    power = torch.where(dice.chance(0.55), dice.uniform(0.45, 0.9), dice.uniform(0.6, 1.5).clamp(min=1))
+    power = torch.where(rng.chance(0.55), rng.uniform(0.45, 0.9), rng.uniform(0.6, 1.5).clamp(min=1))
     sharp, blurred, motion, psf = _moved(raised(scene, power), faults)
-    defocus = defocus_kernels(dice.chance(faults.defocus) & ~enlarged)
+    defocus = defocus_kernels(rng.chance(faults.defocus) & ~enlarged)
     blurred, sharp = raised(convolve_each(blurred, defocus).clamp(min=0), 1 / power), raised(sharp, 1 / power)
     blurred, motion = torch.where(spoiled, blurred, sharp), motion * spoiled
     psf = torch.where(spoiled, convolve_each(psf, defocus), identity_psf(1, psf.device))
@@ -108,38 +108,38 @@ def degrade(photos: Tensor, faults: Faults = USUAL_FAULTS) -> Degraded:
     bright = response.encode(sharp)
     darkening = Darkening.draw(bright, share=faults.darkness * spoiled)
     dark = darkening.apply(blurred, response)
-    observed = faults.save(add_noise(dark, dice.chance(0.88) & spoiled, faults.noise), spoiled)
+    observed = faults.save(add_noise(dark, rng.chance(0.88) & spoiled, faults.noise), spoiled)
     return Degraded(observed, dark, darkening.apply(sharp, response), bright, motion, psf)
 
 
 def shake_in_daylight(photos: Tensor) -> Degraded:
     """One hand's path over the whole of each photo, with little noise. Sizes are as in `degrade`."""
-    dice = Dice.like(photos)
-    photos = torch.where(dice.chance(0.15), luma(photos), photos) * dice.uniform(0.6, 1)
-    power = dice.uniform(0, 2).clamp(min=1)
+    rng = BatchRng.like(photos)
+    photos = torch.where(rng.chance(0.15), luma(photos), photos) * rng.uniform(0.6, 1)
+    power = rng.uniform(0, 2).clamp(min=1)
     sharp, blurred, motion, psf = shake_evenly(raised(photos, power))
     sharp, blurred = raised(sharp, 1 / power), raised(blurred.clamp(min=0), 1 / power)
-    observed = as_saved(add_noise(blurred, dice.chance(0.9), strength=0.2), dice.chance(0.5))
+    observed = as_saved(add_noise(blurred, rng.chance(0.9), strength=0.2), rng.chance(0.5))
     return Degraded(observed, blurred, sharp, sharp, motion, psf)
 
 
 def darken(overviews: Tensor) -> Darkened:
     """Dark and bright versions of whole photos at a small size, where blur and most noise average out."""
-    dice = Dice.like(overviews)
-    response = Response.draw(dice)
+    rng = BatchRng.like(overviews)
+    response = Response.draw(rng)
     light, open_sky = light_scene(overviews, response, night_share=0.2, scale=0.3)
-    distant = dice.chance(0.05) & ~open_sky
-    light = far_lights(light, distant) + glare(dice, overviews.shape[-1]) * (dice.chance(0.22) & ~open_sky)
+    distant = rng.chance(0.05) & ~open_sky
+    light = far_lights(light, distant) + glare(rng, overviews.shape[-1]) * (rng.chance(0.22) & ~open_sky)
     bright = response.encode(light)
     # A dark sky is no fault of the camera's.
     darkening = Darkening.draw(bright, share=0.74 * ~open_sky)
     dark = darkening.apply(light, response)
     # Such a scene is mostly black even at its best, and a camera shows it darker still.
-    dark = torch.where(distant, trim(dark, dice.log_uniform(0.2, 0.4)), dark)
+    dark = torch.where(distant, trim(dark, rng.log_uniform(0.2, 0.4)), dark)
     # Noise and codecs leave a tinted floor under black, which must not be lifted with the scene.
-    floor = (dice.uniform(0, 2.5) + dice.normal(0.7, channels=3)).clamp(min=0) / 255
-    dark = dark + floor * (1 - dark) * (distant & dice.chance(0.8))
+    floor = (rng.uniform(0, 2.5) + rng.normal(0.7, channels=3)).clamp(min=0) / 255
+    dark = dark + floor * (1 - dark) * (distant & rng.chance(0.8))
     # Noise that was clipped at black does not average out.
-    observed = dark.hypot(dice.uniform(-0.3, 1).clamp(min=0) / 255 * (darkening.exposure[:, :1] != 1))
-    observed = add_noise(observed, dice.chance(0.7), strength=0.2)
+    observed = dark.hypot(rng.uniform(-0.3, 1).clamp(min=0) / 255 * (darkening.exposure[:, :1] != 1))
+    observed = add_noise(observed, rng.chance(0.7), strength=0.2)
     return Darkened(observed, dark, bright, darkening.dimming.mean((1, 2, 3), keepdim=True) < 1)

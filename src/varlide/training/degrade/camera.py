@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from varlide.ops.colour import lightness, luma, raised
-from varlide.training.chance import Dice
+from varlide.training.chance import BatchRng
 
 GAMMA = 2.3
 
@@ -19,9 +19,9 @@ class Response(NamedTuple):
     shoulder: Tensor
 
     @staticmethod
-    def draw(dice: Dice) -> "Response":
-        toe = torch.where(dice.chance(0.88), dice.log_uniform(4e-3, 0.12), dice.log_uniform(1e-4, 3e-3))
-        return Response(toe, 3 * dice.uniform() ** 2)
+    def draw(rng: BatchRng) -> "Response":
+        toe = torch.where(rng.chance(0.88), rng.log_uniform(4e-3, 0.12), rng.log_uniform(1e-4, 3e-3))
+        return Response(toe, 3 * rng.uniform() ** 2)
 
     def _ends(self) -> tuple[Tensor, Tensor]:
         return self.toe ** (1 / GAMMA), (1 + self.toe) ** (1 / GAMMA)
@@ -38,15 +38,15 @@ class Response(NamedTuple):
         return (rolled / (1 + self.shoulder * (1 - rolled))).clamp(min=0)
 
 
-def _cast(dice: Dice) -> Tensor:
+def _cast(rng: BatchRng) -> Tensor:
     """Log gains on red, green and blue. Most lamps are warm, and an unbalanced sensor is green."""
-    warmth = (0.2 + dice.normal(0.4)) * dice.log_uniform(0.5, 2.2)
-    return torch.cat([0.8 * warmth, 0.15 + dice.normal(0.2), -1.2 * warmth], dim=1)
+    warmth = (0.2 + rng.normal(0.4)) * rng.log_uniform(0.5, 2.2)
+    return torch.cat([0.8 * warmth, 0.15 + rng.normal(0.2), -1.2 * warmth], dim=1)
 
 
-def _truncation(dice: Dice) -> Tensor:
+def _truncation(rng: BatchRng) -> Tensor:
     """Levels lost where a camera rounds Cb and Cr down. Shadows turn green."""
-    chroma = dice.uniform(0, 0.7) * dice.chance(0.6)
+    chroma = rng.uniform(0, 0.7) * rng.chance(0.6)
     return torch.cat([1.402 * chroma, -1.058 * chroma, 1.772 * chroma], dim=1)
 
 
@@ -62,26 +62,26 @@ class Darkening(NamedTuple):
 
     @staticmethod
     def draw(bright: Tensor, share: Tensor | float) -> "Darkening":
-        dice, size = Dice.like(bright), bright.shape[-1]
+        rng, size = BatchRng.like(bright), bright.shape[-1]
         # A scene that is dim already has less room to fall before nothing is left of it.
         room = (bright.mean((1, 2, 3), keepdim=True) / 0.35).clamp(0.2, 1)
-        dark, on_sensor = dice.chance(share), dice.chance(0.5)
+        dark, on_sensor = rng.chance(share), rng.chance(0.5)
         on_sensor, afterwards = dark & on_sensor, dark & ~on_sensor
-        depth = dice.uniform() ** 0.5 * room
+        depth = rng.uniform() ** 0.5 * room
         # White balance and the black point drift only in deep darkness.
-        cast = _cast(dice) * dice.chance(0.85) * depth.square()
+        cast = _cast(rng) * rng.chance(0.85) * depth.square()
         exposure = torch.where(on_sensor, (-0.3 - 4.6 * depth + cast).exp(), 1)
-        uneven = dice.field(size, 4) * dice.uniform(0, 0.2) * dice.chance(0.5)
+        uneven = rng.field(size, 4) * rng.uniform(0, 0.2) * rng.chance(0.5)
         dimming = torch.where(
-            afterwards, (-0.35 - 2.4 * room * dice.uniform() ** 1.3 + uneven).exp().clamp(max=1), 1
+            afterwards, (-0.35 - 2.4 * room * rng.uniform() ** 1.3 + uneven).exp().clamp(max=1), 1
         )
-        drift = (dice.uniform(-0.5, 1.6) + dice.normal(0.7, channels=3)) * dice.chance(0.8) * depth
-        black = (drift + _truncation(dice)) * on_sensor / 255
+        drift = (rng.uniform(-0.5, 1.6) + rng.normal(0.7, channels=3)) * rng.chance(0.8) * depth
+        black = (drift + _truncation(rng)) * on_sensor / 255
         # Noise that is clipped at black leaves a pedestal.
-        black = black - dice.uniform(0, 1.2) / 255 * afterwards
+        black = black - rng.uniform(0, 1.2) / 255 * afterwards
         # What was clipped mostly stays white.
         has_white = (luma(bright) > 0.98).float().mean((1, 2, 3), keepdim=True) > 0.002
-        sparing = torch.where(has_white & dice.chance(0.7), 1, dice.uniform(0, 1.3).clamp(max=1))
+        sparing = torch.where(has_white & rng.chance(0.7), 1, rng.uniform(0, 1.3).clamp(max=1))
         return Darkening(exposure, dimming, sparing, black)
 
     def apply(self, light: Tensor, response: Response) -> Tensor:

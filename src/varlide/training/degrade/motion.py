@@ -8,10 +8,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from varlide.ops.psf import transfer
-from varlide.training.chance import Dice
+from varlide.training.chance import BatchRng
 from varlide.training.degrade.paths import Path, draw_paths
 
-MARGIN = 16
+SCENE_MARGIN = 16
 """Scenes are this much larger all round than their pictures, so that blur brings in unseen things."""
 
 LONGEST = 46.0
@@ -27,21 +27,21 @@ class Shaken(NamedTuple):
 
 
 def inner(scene: Tensor) -> Tensor:
-    return scene[..., MARGIN:-MARGIN, MARGIN:-MARGIN]
+    return scene[..., SCENE_MARGIN:-SCENE_MARGIN, SCENE_MARGIN:-SCENE_MARGIN]
 
 
-def _lengths(dice: Dice, share: float) -> Tensor:
+def _lengths(rng: BatchRng, share: float) -> Tensor:
     """Motion vectors in pixels, N×2×1×1. Hand-held cameras pan more often than they tilt."""
-    angle = torch.where(dice.chance(0.25), dice.normal(0.25), dice.uniform(0, 2 * math.pi))
-    length = (1.5 + LONGEST * dice.uniform() ** 1.6) * dice.chance(share)
+    angle = torch.where(rng.chance(0.25), rng.normal(0.25), rng.uniform(0, 2 * math.pi))
+    length = (1.5 + LONGEST * rng.uniform() ** 1.6) * rng.chance(share)
     return length * torch.cat([angle.cos(), angle.sin()], dim=1)
 
 
-def _vary(motion: Tensor, dice: Dice, size: int, amount: Tensor | float = 1.0) -> Tensor:
+def _vary(motion: Tensor, rng: BatchRng, size: int, amount: Tensor | float = 1.0) -> Tensor:
     """Roll, perspective and depth make a motion differ across the frame."""
-    spread = amount * dice.log_uniform(0.02, 0.35) * motion.square().sum(1, keepdim=True).sqrt()
-    depth = (dice.field(size, 5) * amount * dice.log_uniform(0.01, 0.25)).exp()
-    return motion * depth + spread * dice.field(size, 2, channels=2)
+    spread = amount * rng.log_uniform(0.02, 0.35) * motion.square().sum(1, keepdim=True).sqrt()
+    depth = (rng.field(size, 5) * amount * rng.log_uniform(0.01, 0.25)).exp()
+    return motion * depth + spread * rng.field(size, 2, channels=2)
 
 
 def _add_moment(total: Tensor, scene: Tensor, axes: Tensor, point: Tensor, weight: Tensor) -> Tensor:
@@ -55,7 +55,7 @@ def _add_moment(total: Tensor, scene: Tensor, axes: Tensor, point: Tensor, weigh
 def _smear(scene: Tensor, path: Path, field: Tensor) -> tuple[Tensor, Tensor]:
     """The scene averaged along a path that `field` turns and scales at each pixel, and its straight part."""
     size = scene.shape[-1]
-    line = (torch.arange(MARGIN, size - MARGIN, device=scene.device) + 0.5) * (2 / size) - 1
+    line = (torch.arange(SCENE_MARGIN, size - SCENE_MARGIN, device=scene.device) + 0.5) * (2 / size) - 1
     along = (field * (2 / size)).permute(0, 2, 3, 1)
     still = torch.stack(torch.meshgrid(line, line, indexing="xy"), dim=-1).expand_as(along)
     axes = torch.stack([still, along, torch.stack([-along[..., 1], along[..., 0]], dim=-1)])
@@ -72,15 +72,15 @@ def shake(scene: Tensor, share: float, hand_share: float = 0.0, moving_share: fl
     The first `moving_share` of the batch get a foreground, cut from the last scenes, that moves by itself
     or by parallax.
     """
-    dice, size = Dice.like(scene), scene.shape[-1] - 2 * MARGIN
-    camera, path = _lengths(dice, share), draw_paths(dice, hand_share)
+    rng, size = BatchRng.like(scene), scene.shape[-1] - 2 * SCENE_MARGIN
+    camera, path = _lengths(rng, share), draw_paths(rng, hand_share)
     moving = int(moving_share * len(scene))
-    few, whole = Dice(moving, scene.device), scene.shape[-1]
+    few, whole = BatchRng(moving, scene.device), scene.shape[-1]
     parallax = few.chance(0.35)
     own = torch.where(parallax, camera[:moving] * few.log_uniform(0.6, 2), _lengths(few, share))
     camera[:moving] *= torch.where(~parallax & few.chance(0.7), few.uniform(-0.15, 0.2).clamp(min=0), 1)
     # A hand mostly turns the camera, which moves near and far alike.
-    field = _vary(camera, dice, size, torch.where(dice.chance(hand_share), 0.3, 1))
+    field = _vary(camera, rng, size, torch.where(rng.chance(hand_share), 0.3, 1))
     blurred, motion = _smear(scene, path, field)
     shaken = Shaken(inner(scene).clone(), blurred, motion, path.psf(field[..., size // 2, size // 2]))
     if not moving:
@@ -98,10 +98,10 @@ def shake(scene: Tensor, share: float, hand_share: float = 0.0, moving_share: fl
 
 def shake_evenly(scene: Tensor) -> Shaken:
     """A hand's path, the same at every pixel."""
-    dice, padded = Dice.like(scene), functional.pad(scene, (MARGIN,) * 4, mode="reflect")
-    angle = dice.uniform(0, 2 * math.pi)
-    motion = dice.log_uniform(5, LONGEST) * torch.cat([angle.cos(), angle.sin()], dim=1)
-    psf = draw_paths(dice, 1).psf(motion[..., 0, 0])
+    rng, padded = BatchRng.like(scene), functional.pad(scene, (SCENE_MARGIN,) * 4, mode="reflect")
+    angle = rng.uniform(0, 2 * math.pi)
+    motion = rng.log_uniform(5, LONGEST) * torch.cat([angle.cos(), angle.sin()], dim=1)
+    psf = draw_paths(rng, 1).psf(motion[..., 0, 0])
     blurred = inner(inner(torch.fft.irfft2(torch.fft.rfft2(padded) * transfer(psf, *padded.shape[2:]))))
     return Shaken(inner(scene), blurred, motion.expand_as(blurred[:, :2]), psf)
 
@@ -125,5 +125,5 @@ def round_kernels(radius: Tensor, hardness: Tensor | float, size: int) -> Tensor
 
 def defocus_kernels(chosen: Tensor) -> Tensor:
     """Slight and even, as from missed focus. A soft background is a choice, and stays in the targets."""
-    dice = Dice.like(chosen)
-    return round_kernels(torch.where(chosen, dice.log_uniform(0.7, 3.0), 0.05), dice.uniform(1, 3), 9)
+    rng = BatchRng.like(chosen)
+    return round_kernels(torch.where(chosen, rng.log_uniform(0.7, 3.0), 0.05), rng.uniform(1, 3), 9)

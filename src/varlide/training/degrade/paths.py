@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from varlide.ops.psf import normalised, offsets, principal_axis
-from varlide.training.chance import Dice
+from varlide.training.chance import BatchRng
 
 MOMENTS = 64
 FINE_MOMENTS = 256
@@ -38,47 +38,47 @@ class Path(NamedTuple):
         return normalised(((down * self.weights[..., None]).mT @ across)[:, None])
 
 
-def _waves(dice: Dice, time: Tensor, rate: Tensor | float, channels: int) -> Tensor:
-    return (2 * math.pi * (rate * time + dice.uniform(channels=channels))).sin() * dice.normal(1, channels)
+def _waves(rng: BatchRng, time: Tensor, rate: Tensor | float, channels: int) -> Tensor:
+    return (2 * math.pi * (rate * time + rng.uniform(channels=channels))).sin() * rng.normal(1, channels)
 
 
-def _pans(dice: Dice) -> Path:
+def _pans(rng: BatchRng) -> Path:
     """Nearly straight and even, as in a short exposure."""
-    time = (torch.arange(MOMENTS, device=dice.device) + 0.5) / MOMENTS
+    time = (torch.arange(MOMENTS, device=rng.device) + 0.5) / MOMENTS
     # Footage averaged from a few frames shows separate ghosts.
-    frames = torch.where(dice.chance(0.1), dice.uniform(7, 13).floor(), MOMENTS)
+    frames = torch.where(rng.chance(0.1), rng.uniform(7, 13).floor(), MOMENTS)
     time = ((time * frames).floor() + 0.5) / frames - 0.5
-    bend = torch.where(dice.chance(0.35), dice.uniform(0.05, 0.3), dice.uniform(0, 0.04))
+    bend = torch.where(rng.chance(0.35), rng.uniform(0.05, 0.3), rng.uniform(0, 0.04))
     path = torch.cat([time, 0 * time], dim=1)
     for rate in (0.5, 1.0, 2.0):
-        path = path + _waves(dice, time, rate, 2) * bend * 0.5 / rate**1.3
+        path = path + _waves(rng, time, rate, 2) * bend * 0.5 / rate**1.3
     points = (path - path.mean(-1, keepdim=True))[:, :, 0].mT
     return Path(points, torch.full_like(points[..., 0], 1 / MOMENTS))
 
 
-def _hands(dice: Dice) -> Path:
+def _hands(rng: BatchRng) -> Path:
     """Drift and tremor, which draw hooks and loops, at an uneven speed and with pauses."""
-    time = (torch.arange(FINE_MOMENTS, device=dice.device) + 0.5) / FINE_MOMENTS
-    pace, smoothness = dice.log_uniform(0.5, 1.4), dice.uniform(1.3, 2.4)
-    path = time * dice.normal(1, 2) * dice.uniform(0, 6)
+    time = (torch.arange(FINE_MOMENTS, device=rng.device) + 0.5) / FINE_MOMENTS
+    pace, smoothness = rng.log_uniform(0.5, 1.4), rng.uniform(1.3, 2.4)
+    path = time * rng.normal(1, 2) * rng.uniform(0, 6)
     for rate in TREMOR_RATES:
-        path = path + _waves(dice, time, rate * pace, 2) * (smoothness * -math.log(rate + 0.4)).exp()
-    dwell = (dice.uniform(0, 0.7) * (_waves(dice, time, 0.8, 1) + _waves(dice, time, 2.3, 1))).exp()
-    pause = (-((time - dice.uniform(-0.3, 1.3).clamp(0, 1)) / 0.025).square()).clamp(min=-30).exp()
-    dwell = dwell * (1 + pause * dice.log_uniform(2, 25) * dice.chance(0.4))
+        path = path + _waves(rng, time, rate * pace, 2) * (smoothness * -math.log(rate + 0.4)).exp()
+    dwell = (rng.uniform(0, 0.7) * (_waves(rng, time, 0.8, 1) + _waves(rng, time, 2.3, 1))).exp()
+    pause = (-((time - rng.uniform(-0.3, 1.3).clamp(0, 1)) / 0.025).square()).clamp(min=-30).exp()
+    dwell = dwell * (1 + pause * rng.log_uniform(2, 25) * rng.chance(0.4))
 
     # Moments are spread evenly along the path, or its fast parts would come out dotted.
     fine, dwell = path[:, :, 0].mT, (dwell / dwell.sum(-1, keepdim=True))[:, 0]
     travelled = fine.diff(dim=1, prepend=fine[:, :1]).norm(dim=2).cumsum(1)
     place = (travelled / travelled[:, -1:] * (MOMENTS - 1))[:, None]
-    shares = (1 - (place - torch.arange(MOMENTS, device=dice.device)[:, None]).abs()).clamp(min=0) * dwell
+    shares = (1 - (place - torch.arange(MOMENTS, device=rng.device)[:, None]).abs()).clamp(min=0) * dwell
     weights = shares.sum(2)
     points = shares @ (fine - dwell @ fine) / (weights[..., None] + 1e-9)
     length = Path(points, weights).axis().norm(dim=1).maximum(points.norm(dim=2).amax(1) / FURTHEST)
     return Path(points / length[:, None, None], weights)
 
 
-def draw_paths(dice: Dice, hand_share: float) -> Path:
-    by_hand, hands, pans = dice.chance(hand_share)[..., 0], _hands(dice), _pans(dice)
+def draw_paths(rng: BatchRng, hand_share: float) -> Path:
+    by_hand, hands, pans = rng.chance(hand_share)[..., 0], _hands(rng), _pans(rng)
     points = torch.where(by_hand, hands.points, pans.points)
     return Path(points, torch.where(by_hand[..., 0], hands.weights, pans.weights))

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from varlide.ops.colour import luma
-from varlide.training.chance import Dice
+from varlide.training.chance import BatchRng
 from varlide.training.degrade.camera import Response
 
 
@@ -20,52 +20,52 @@ def _correlated(white: Tensor, deviation: Tensor) -> Tensor:
     return weights @ white @ weights.mT
 
 
-def _grain(dice: Dice, like: Tensor) -> Tensor:
+def _grain(rng: BatchRng, like: Tensor) -> Tensor:
     """Noise of about unit luma, with the correlations that demosaicing and a camera's own smoothing leave."""
     white, size = torch.randn_like(like), like.shape[-1]
     # A camera's JPEG engine smooths colour noise into mottle, and sharpens what is left of luma's.
-    developed = dice.chance(0.5)
-    width = torch.where(developed | dice.chance(0.6), dice.uniform(0.35, 1.0), 0.05)
+    developed = rng.chance(0.5)
+    width = torch.where(developed | rng.chance(0.6), rng.uniform(0.35, 1.0), 0.05)
     grey = white.sum(1, keepdim=True) / 3**0.5
     colour = white - grey / 3**0.5
-    ringing = _correlated(grey, 2 * width) * dice.uniform(-0.35, 0.35) * developed
+    ringing = _correlated(grey, 2 * width) * rng.uniform(-0.35, 0.35) * developed
     grey = _correlated(grey, width) + ringing
-    colour = _correlated(colour, torch.where(developed, dice.log_uniform(0.8, 3), width))
-    colourfulness = torch.where(developed, dice.log_uniform(0.2, 1.8), dice.uniform(0, 1.6).clamp(max=1))
+    colour = _correlated(colour, torch.where(developed, rng.log_uniform(0.8, 3), width))
+    colourfulness = torch.where(developed, rng.log_uniform(0.2, 1.8), rng.uniform(0, 1.6).clamp(max=1))
     fine = (
         grey * torch.where(developed, 1, (1 - colourfulness.square() * 2 / 3).abs().sqrt())
         + colour * colourfulness
     )
     blotches = sum(
-        dice.field(size, max(2, size // side), channels=3) * dice.uniform(0, most) * dice.chance(0.3)
+        rng.field(size, max(2, size // side), channels=3) * rng.uniform(0, most) * rng.chance(0.3)
         for side, most in ((5, 0.45), (14, 0.25))
     )
-    bands = torch.randn_like(like[..., :1]) * dice.uniform(0, 0.2) * dice.chance(0.15)
-    return (fine + blotches * colourfulness + bands) * dice.normal(0.1, channels=3).mul(colourfulness).exp()
+    bands = torch.randn_like(like[..., :1]) * rng.uniform(0, 0.2) * rng.chance(0.15)
+    return (fine + blotches * colourfulness + bands) * rng.normal(0.1, channels=3).mul(colourfulness).exp()
 
 
-def _spared_at_edges(dice: Dice, pixels: Tensor) -> Tensor:
+def _spared_at_edges(rng: BatchRng, pixels: Tensor) -> Tensor:
     """A factor on the noise: a camera's own denoiser smooths flat parts most."""
     grey = luma(pixels)
     local = functional.avg_pool2d(torch.cat([grey, grey.square()], 1), 5, 1, 2, count_include_pad=False)
     contrast = (local[:, 1:] - local[:, :1].square()).clamp(min=1e-10).sqrt() / (local[:, :1] + 0.02)
-    return 1 + contrast / (contrast + 0.08) * dice.uniform(0, 1.2) * dice.chance(0.3)
+    return 1 + contrast / (contrast + 0.08) * rng.uniform(0, 1.2) * rng.chance(0.3)
 
 
 def add_noise(pixels: Tensor, chosen: Tensor, strength: float = 1.0) -> Tensor:
     """Shot and read noise, sized against the picture's own level so that none is beyond saving."""
-    dice = Dice.like(pixels)
+    rng = BatchRng.like(pixels)
     level = pixels.mean((1, 2, 3), keepdim=True) + 0.004
-    spread = strength * (level**0.75 * dice.log_uniform(0.004, 0.12) + dice.uniform(0, 0.6 / 255)) * chosen
-    grain, response = _grain(dice, pixels) * _spared_at_edges(dice, pixels), Response.draw(dice)
+    spread = strength * (level**0.75 * rng.log_uniform(0.004, 0.12) + rng.uniform(0, 0.6 / 255)) * chosen
+    grain, response = _grain(rng, pixels) * _spared_at_edges(rng, pixels), Response.draw(rng)
     typical, light = response.decode(level), response.decode(pixels)
-    shot_share = 1 - 0.9 * dice.uniform() ** 2
+    shot_share = 1 - 0.9 * rng.uniform() ** 2
     # Highlights clip after the noise, and so stay clean.
     # A colour matrix carries the noise of a strong channel into the weak ones.
-    carried = light.lerp(light.mean(1, keepdim=True), dice.uniform(-0.3, 1).clamp(min=0))
+    carried = light.lerp(light.mean(1, keepdim=True), rng.uniform(-0.3, 1).clamp(min=0))
     variance = (shot_share * carried / typical + 1 - shot_share) * (light < 0.999)
     physical = response.encode(light + grain * (response.decode(level + spread) - typical) * variance.sqrt())
-    noisy = torch.where(dice.chance(0.75), physical, pixels + grain * spread).clamp(0, 1)
+    noisy = torch.where(rng.chance(0.75), physical, pixels + grain * spread).clamp(0, 1)
     return torch.where(chosen, noisy, pixels)
 
 
@@ -106,12 +106,12 @@ def _rolled(pixels: Tensor, shift: Tensor) -> Tensor:
 
 def as_saved(pixels: Tensor, may_compress: Tensor) -> Tensor:
     """As a file would hold them: mostly 8 bits, often JPEG, sometimes unrounded like RAW."""
-    dice = Dice.like(pixels)
-    compressed = dice.chance(0.5) & may_compress
+    rng = BatchRng.like(pixels)
+    compressed = rng.chance(0.5) & may_compress
     # Most encoders give a dark picture more bits than a fixed table would.
-    room = torch.where(dice.chance(0.2), 0.6, (pixels.mean((1, 2, 3), keepdim=True) / 0.12).clamp(0.15, 1))
+    room = torch.where(rng.chance(0.2), 0.6, (pixels.mean((1, 2, 3), keepdim=True) / 0.12).clamp(0.15, 1))
     # Turning or cropping a photo moves its blocks off the grid.
-    shift = (dice.uniform(0, 16, channels=2) * dice.chance(0.3)).long()
-    encoded = _rolled(jpeg(_rolled(pixels, shift), 99 - room * dice.log_uniform(1.5, 60)), -shift)
+    shift = (rng.uniform(0, 16, channels=2) * rng.chance(0.3)).long()
+    encoded = _rolled(jpeg(_rolled(pixels, shift), 99 - room * rng.log_uniform(1.5, 60)), -shift)
     pixels = torch.where(compressed, encoded, pixels)
-    return torch.where(compressed | dice.chance(0.85), (pixels * 255).round() / 255, pixels)
+    return torch.where(compressed | rng.chance(0.85), (pixels * 255).round() / 255, pixels)

@@ -12,7 +12,7 @@ from varlide.models.compact import Compact, Restored
 from varlide.models.tokenizer import token_target
 from varlide.ops.deconvolution import CELL
 from varlide.ops.tiling import Box, halve, pad_to_multiple, to_windows
-from varlide.training.degrade import MARGIN, Faults
+from varlide.training.degrade import SCENE_MARGIN, Faults
 from varlide.training.objective import StepResult
 from varlide.training.replay import ReplayBuffer, Sample, each_changed
 from varlide.training.stages.base import Photos, Stage, capped_psnr, fidelity_loss
@@ -67,7 +67,7 @@ class BackboneStage(Stage):
         self.restore = torch.compile(self.restore, dynamic=False)
 
     def batch(self, validation: bool) -> Toned:
-        photos = self.photos[validation].detailed_crops(self.count, self.side + 2 * MARGIN)
+        photos = self.photos[validation].detailed_crops(self.count, self.side + 2 * SCENE_MARGIN)
         return self.toned_batch(self.chain, photos, SHAKEN)
 
     def forward(self, batch: Toned) -> StepResult:
@@ -97,7 +97,7 @@ class PooledBackboneStage(Stage):
         chain.backbone.tokenizer.requires_grad_(False)
 
     def _generate(self, validation: bool) -> Sample:
-        toned = toned_batch(self.chain, self.crops(validation, MARGIN), SHAKEN)
+        toned = toned_batch(self.chain, self.crops(validation, SCENE_MARGIN), SHAKEN)
         return *toned[:3], *self.chain.blur(halve(toned.observed), self.precision)[0]
 
     def _cut(self, sample: Sample) -> Sample:

@@ -12,7 +12,7 @@ from varlide.ops.noise import noise_profile
 from varlide.ops.nonblind import Deconvolved, without_psf
 from varlide.ops.psf import psf_length
 from varlide.ops.tiling import Box
-from varlide.training.degrade import MARGIN, Faults, shake_in_daylight
+from varlide.training.degrade import SCENE_MARGIN, Faults, shake_in_daylight
 from varlide.training.objective import StepResult
 from varlide.training.replay import ReplayBuffer, flipped_at_random
 from varlide.training.stages.base import Photos, Stage, balanced_loss, capped_psnr
@@ -47,7 +47,9 @@ class BlenderStage(Stage):
     def _scenes(self, validation: bool) -> list[Tensor]:
         """Observed, sharp, their PSFs, and the coarse originals."""
         count = max(1, self.count // 5)
-        photos = self.photos[validation].detailed_crops(4 * count, self.side + 2 * MARGIN, 3).split(count)
+        photos = (
+            self.photos[validation].detailed_crops(4 * count, self.side + 2 * SCENE_MARGIN, 3).split(count)
+        )
         dark = toned_batch(self.chain, photos[0], STREETS), toned_batch(self.chain, photos[1], HANDHELD)
         day = shake_in_daylight(torch.cat(photos[2:]))
         kinds = [(kind.observed, kind.sharp, kind.psf, kind.coarse_original) for kind in dark]

@@ -9,7 +9,7 @@ from torch.nn import functional
 from varlide.models.chain import Chain
 from varlide.ops.deconvolution import CELL, REACH
 from varlide.ops.tiling import halve, to_windows
-from varlide.training.degrade import MARGIN
+from varlide.training.degrade import SCENE_MARGIN
 from varlide.training.objective import StepResult
 from varlide.training.replay import ReplayBuffer, Sample, each_changed
 from varlide.training.stages.base import Photos, Stage, capped_psnr, rms_loss
@@ -72,7 +72,7 @@ class BlurStage(Stage):
         self.train_only(chain.blur)
 
     def _generate(self, validation: bool) -> Halves:
-        toned = toned_batch(self.chain, self.crops(validation, MARGIN))
+        toned = toned_batch(self.chain, self.crops(validation, SCENE_MARGIN))
         return Halves(halve(toned.observed), halve(toned.sharp), toned.motion)
 
     def batch(self, validation: bool) -> Halves:

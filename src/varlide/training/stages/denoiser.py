@@ -12,8 +12,8 @@ from varlide.models.denoiser import coarse
 from varlide.ops.colour import luma
 from varlide.ops.noise import BANDS, BLOCK, noise_profile
 from varlide.ops.tiling import block_means, halve
-from varlide.training.chance import Dice
-from varlide.training.degrade import MARGIN, Faults
+from varlide.training.chance import BatchRng
+from varlide.training.degrade import SCENE_MARGIN, Faults
 from varlide.training.degrade.codecs import as_encoded
 from varlide.training.objective import StepResult
 from varlide.training.replay import ReplayBuffer, flipped_at_random
@@ -33,13 +33,13 @@ class Noisy(NamedTuple):
 
 
 def noisy_batch(chain: Chain, photos: Tensor) -> Noisy:
-    toned, dice = toned_batch(chain, photos, STILL), Dice.like(photos)
+    toned, rng = toned_batch(chain, photos, STILL), BatchRng.like(photos)
     # A whole picture has flatter parts to measure its noise in than a crop of it may have.
     flat = functional.interpolate(block_means(toned.blurred, BLOCK), scale_factor=BLOCK)
-    profile = noise_profile(toned.observed + (flat - toned.blurred) * dice.uniform(-1.2, 0.8).clamp(min=0))
+    profile = noise_profile(toned.observed + (flat - toned.blurred) * rng.uniform(-1.2, 0.8).clamp(min=0))
     # A real scene's texture inflates the coarse bands most, and the network must not smooth that away.
     coarseness = (torch.arange(BANDS, device=photos.device)[:, None] > 0) * 1.0
-    profile = profile + dice.uniform(-0.3, 1, BANDS)[..., 0] * dice.chance(0.6)[..., 0] * coarseness
+    profile = profile + rng.uniform(-0.3, 1, BANDS)[..., 0] * rng.chance(0.6)[..., 0] * coarseness
     return Noisy(toned.observed, toned.blurred, toned.coarse_original, profile)
 
 
@@ -56,7 +56,7 @@ class DenoiserStage(Stage):
 
     def _generate(self, validation: bool, count: int) -> Noisy:
         return self.noisy_batch(
-            self.chain, self.photos[validation].detailed_crops(count, self.side + 2 * MARGIN)
+            self.chain, self.photos[validation].detailed_crops(count, self.side + 2 * SCENE_MARGIN)
         )
 
     def batch(self, validation: bool) -> Noisy:
@@ -87,7 +87,7 @@ class ColourStage(Stage):
 
     def _generate(self, validation: bool, count: int) -> list[Tensor]:
         toned = toned_batch(
-            self.chain, self.photos[validation].detailed_crops(count, self.side + 2 * MARGIN), DEEP
+            self.chain, self.photos[validation].detailed_crops(count, self.side + 2 * SCENE_MARGIN), DEEP
         )
         return [coarse(toned.observed), toned.coarse_original, coarse(toned.blurred)]
 

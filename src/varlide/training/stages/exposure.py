@@ -10,7 +10,7 @@ from varlide.models.vicm import OVERVIEW, overview_features
 from varlide.ops.colour import lightness, luma
 from varlide.ops.curves import STEPS, solve_trim, trim
 from varlide.ops.tone import Tone, apply_shared_gain, apply_tone
-from varlide.training.chance import Dice
+from varlide.training.chance import BatchRng
 from varlide.training.degrade import darken
 from varlide.training.objective import StepResult
 from varlide.training.replay import ReplayBuffer, Sample
@@ -87,7 +87,7 @@ class CurveStage(Stage):
         scenes = [photos[validation].crops(number, OVERVIEW, upright=True) for photos, number in shares]
         dark, clean, bright, dimmed = darken(torch.cat(scenes))
         # Assessors disagree, and a wrong score must not wreck a result.
-        noise = 0 if validation else Dice.like(dark).normal(0.12).flatten()
+        noise = 0 if validation else BatchRng.like(dark).normal(0.12).flatten()
         visibility = (self.chain.student(dark)[:, 0] + noise).clamp(0, 1)
         few = _sampled(clean)
         return few, well_exposed(few, _sampled(bright)), dimmed, *self.prepared(dark, visibility)

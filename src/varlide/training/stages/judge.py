@@ -11,7 +11,7 @@ from varlide.models.judge import cell_features
 from varlide.ops.colour import luma
 from varlide.ops.deconvolution import CELL
 from varlide.ops.tiling import block_means, halve
-from varlide.training.degrade import MARGIN, Faults
+from varlide.training.degrade import SCENE_MARGIN, Faults
 from varlide.training.objective import StepResult
 from varlide.training.replay import ReplayBuffer
 from varlide.training.stages.base import Photos, Stage
@@ -30,7 +30,7 @@ class JudgeStage(Stage):
         self.buffer = ReplayBuffer(lambda: self._generate(False), 1024 * count, uses=128)
 
     def _generate(self, validation: bool) -> list[Tensor]:
-        corpus, count, side = self.photos[validation], max(1, self.count // 12), self.side + 2 * MARGIN
+        corpus, count, side = self.photos[validation], max(1, self.count // 12), self.side + 2 * SCENE_MARGIN
         batches = [toned_batch(self.chain, corpus.crops(count, side), faults) for faults in (MOVED, STILL)]
         # As they are, since the degradation model puts lamps and noise in most pictures.
         halves = [halve(batch.observed) for batch in batches] + [halve(corpus.crops(count, self.side))]

@@ -17,7 +17,7 @@ from varlide.models.vlm import BLUR, VISIBILITY, VlmAssessor
 from varlide.ops.colour import as_bytes, luma
 from varlide.training.chance import seeded
 from varlide.training.corpus import Corpus
-from varlide.training.degrade import MARGIN, Degraded, degrade
+from varlide.training.degrade import SCENE_MARGIN, Degraded, degrade
 from varlide.training.degrade.motion import LONGEST
 
 BATCH = 8
@@ -52,11 +52,11 @@ def _detail(pictures: Tensor) -> Tensor:
 def true_labels(corpus: Corpus, count: int) -> Labels:
     """Small crops, scored by what the degradation model did to them."""
     # A view of a large photo is crisper than any photo at its own size, so half come from shrunk ones.
-    sources, batches = (corpus, corpus.shrunk(POOL_SIDE + 4 * MARGIN)), []
+    sources, batches = (corpus, corpus.shrunk(POOL_SIDE + 4 * SCENE_MARGIN)), []
     size = 128 if corpus.device.type == "cuda" else BATCH
     with seeded(0, corpus.device):
         for index in range(math.ceil(count / size)):
-            degraded = degrade(sources[index % 2].crops(size, POOL_SIDE + 2 * MARGIN))
+            degraded = degrade(sources[index % 2].crops(size, POOL_SIDE + 2 * SCENE_MARGIN))
             truth = _truth(degraded)
             # Lost detail also tells of defocus, which has no motion.
             lost = 1 - _detail(degraded.blurred) / _detail(degraded.sharp)
@@ -84,7 +84,7 @@ class Labeller:
             path = self.folder / f"{key:08x}-{start:06}.safetensors"
             if not path.exists():
                 with seeded(key + start, corpus.device):
-                    degraded = degrade(corpus.crops(BATCH, VIEW + 2 * MARGIN, upright=True))
+                    degraded = degrade(corpus.crops(BATCH, VIEW + 2 * SCENE_MARGIN, upright=True))
                 views = _bytes(degraded)
                 made = Labels(views, self.teacher(corpus.device)(views / 255), _truth(degraded))
                 with atomic_path(path) as partial:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from varlide.models.chain import Chain
-from varlide.training.degrade import MARGIN
+from varlide.training.degrade import SCENE_MARGIN
 from varlide.training.objective import StepResult
 from varlide.training.stages.base import Photos, Stage, capped_psnr, rms_loss
 from varlide.training.stages.toned import toned_batch
@@ -23,7 +23,7 @@ class PhaseStage(Stage):
         self.train_only(chain.vgpm)
 
     def batch(self, validation: bool) -> Restorations:
-        toned = toned_batch(self.chain, self.crops(validation, MARGIN))
+        toned = toned_batch(self.chain, self.crops(validation, SCENE_MARGIN))
         restored = self.chain.sharpen(toned.observed, self.precision)
         return Restorations(restored, toned.sharp, self.chain.student(toned.observed)[:, 1])
 

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from varlide.models.chain import Chain
 from varlide.options import ModelChoice
-from varlide.training.chance import Dice
+from varlide.training.chance import BatchRng
 from varlide.training.loop import ChainValidation, Report, Schedule, fit
 from varlide.training.objective import Objective, StepResult
 from varlide.training.stages.base import Photos
@@ -34,11 +34,11 @@ class StudentStage(Objective):
     def batch(self, validation: bool) -> tuple[Tensor, Tensor]:
         views, scores, _ = self.labels[validation]
         chosen = torch.randint(len(views), (self.count,), device=views.device)
-        views, dice = views[chosen], Dice(self.count, views.device)
+        views, rng = views[chosen], BatchRng(self.count, views.device)
         if not validation:
-            views = torch.where(dice.chance(0.5), views.mT, views)
+            views = torch.where(rng.chance(0.5), views.mT, views)
             for axis in (2, 3):
-                views = torch.where(dice.chance(0.5), views.flip(axis), views)
+                views = torch.where(rng.chance(0.5), views.flip(axis), views)
         return views / 255, scores[chosen]
 
     def forward(self, batch: tuple[Tensor, Tensor]) -> StepResult:

@@ -8,8 +8,8 @@ from varlide.models.chain import Chain
 from varlide.models.tokenizer import COLOURS, STRIDE, token_target
 from varlide.ops.curves import solve_trim, trim
 from varlide.ops.tiling import from_windows, to_windows
-from varlide.training.chance import Dice
-from varlide.training.degrade import MARGIN, degrade
+from varlide.training.chance import BatchRng
+from varlide.training.degrade import SCENE_MARGIN, degrade
 from varlide.training.objective import StepResult
 from varlide.training.replay import ReplayBuffer, Sample
 from varlide.training.stages.base import Photos, Stage
@@ -25,8 +25,10 @@ class TokenizerStage(Stage):
 
     def _generate(self, validation: bool) -> Sample:
         """VICM may be untrained yet, so a plain curve brightens the pictures."""
-        pictures = degrade(self.crops(validation, MARGIN))[:3]
-        gain = solve_trim(pictures[0][..., ::4, ::4], Dice.like(pictures[0]).uniform(0.1, 0.5)).clamp(min=1)
+        pictures = degrade(self.crops(validation, SCENE_MARGIN))[:3]
+        gain = solve_trim(pictures[0][..., ::4, ::4], BatchRng.like(pictures[0]).uniform(0.1, 0.5)).clamp(
+            min=1
+        )
         return (token_target(*(trim(picture, gain) for picture in pictures)),)
 
     def batch(self, validation: bool) -> Tensor:

@@ -10,7 +10,7 @@ from varlide.models.denoiser import coarse
 from varlide.models.vicm import overview_of
 from varlide.ops.curves import trim
 from varlide.ops.tone import apply_tone
-from varlide.training.chance import Dice
+from varlide.training.chance import BatchRng
 from varlide.training.degrade import USUAL_FAULTS, Faults, degrade
 
 
@@ -29,14 +29,14 @@ class Toned(NamedTuple):
 
 def toned_batch(chain: Chain, photos: Tensor, faults: Faults = USUAL_FAULTS) -> Toned:
     """At any coupling. Mostly near VICM's own exposure, sometimes at any other or with exposure off."""
-    degraded, dice = degrade(photos, faults), Dice.like(photos)
+    degraded, rng = degrade(photos, faults), BatchRng.like(photos)
     overview = overview_of(degraded.observed)
     tone = chain.vicm(overview, chain.student(overview)[:, 0]).tone
-    gain = torch.where(dice.chance(0.25), dice.log_uniform(0.6, 3), dice.log_uniform(0.9, 1.3))
-    tone = tone.trimmed(gain).faded(dice.chance(0.88).float())
-    tone = tone._replace(coupling=dice.uniform())
+    gain = torch.where(rng.chance(0.25), rng.log_uniform(0.6, 3), rng.log_uniform(0.9, 1.3))
+    tone = tone.trimmed(gain).faded(rng.chance(0.88).float())
+    tone = tone._replace(coupling=rng.uniform())
     # Lifted shadows are noisier than the rest.
-    local = (dice.field(degraded.sharp.shape[-1], 3) * 0.35 * dice.chance(0.25)).exp()
+    local = (rng.field(degraded.sharp.shape[-1], 3) * 0.35 * rng.chance(0.25)).exp()
     observed, blurred, sharp = (trim(apply_tone(picture, tone), local) for picture in degraded[:3])
     motion = degraded.motion[..., 4::8, 4::8].contiguous()
     return Toned(observed, blurred, sharp, motion, degraded.psf, coarse(degraded.observed))
