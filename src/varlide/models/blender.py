@@ -24,7 +24,7 @@ class Blender(nn.Module):
         lumas = [(grey - 0.4) / 3, soft - grey, luma(deconvolved.picture) - grey, luma(toned) - soft]
         planes = torch.cat([*lumas, 3 * deconvolved.unexplained], dim=1).mul_(15)
         # Softly bounded, since a failed fit may be wrong by any amount.
-        planes = planes * (1 + planes.square() / 16).rsqrt()
+        planes = torch.addcmul(planes.new_ones(()), planes, planes, value=1 / 16).rsqrt_().mul_(planes)
         return self.unet(functional.pixel_unshuffle(planes, 2), deconvolved.evidence).float().contiguous()
 
 
