@@ -79,9 +79,10 @@ def clean_colour(
 ) -> CleanColour:
     """Of a whole picture, COARSE times smaller. The widest blotches go first, at smaller sizes still."""
     after, before = reduced(toned, 8), reduced(original, 8)
-    # `log_gain` counts rounding too, so it is above 0 in blacks that nothing has lifted.
-    lift = log_gain(after, before) - log_gain(before, before)
-    weight = linear_step(lift, *COLOUR_GAINS) * linear_step(luma(before), *DEEP)
+    gain = log_gain(after, before)
+    # Black has a gain even in a picture that nothing has lifted, since rounding counts too.
+    lifted = linear_step((gain - log_gain(before, before)).mean((2, 3), keepdim=True), 0, 0.1)
+    weight = lifted * linear_step(gain, *COLOUR_GAINS) * linear_step(luma(before), *DEEP)
     weight = functional.interpolate(strength * weight, toned.shape[2:], mode="bilinear")
     if known_true(~weight.any()):
         return CleanColour(toned, weight)
