@@ -35,6 +35,17 @@ main.main()
     assert python("-c", code, **chosen).split() == [b"False", spins]
 
 
+@pytest.mark.parametrize("chosen", [{}, {"MKL_DOMAIN_NUM_THREADS": "MKL_DOMAIN_FFT=2"}])
+def test_fourier_transforms_get_one_thread_unless_the_user_chose(chosen):
+    code = """
+import os
+from varlide.cli.process import prepare_process
+prepare_process()
+print(os.environ["MKL_DOMAIN_NUM_THREADS"])
+"""
+    assert python("-c", code, **chosen).strip() == (b"MKL_DOMAIN_FFT=2" if chosen else b"MKL_DOMAIN_FFT=1")
+
+
 @pytest.mark.parametrize(
     ("pip", "command"),
     [(True, '"/my tools/python" -m pip install'), (None, 'uv pip install --python "/my tools/python"')],

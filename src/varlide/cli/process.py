@@ -17,6 +17,8 @@ def prepare_process() -> None:
         # busy. A short spin spares some of the cost of waking them.
         os.environ.setdefault("GOMP_SPINCOUNT", "1000")  # Linux
         os.environ.setdefault("KMP_BLOCKTIME", "0")  # macOS and Windows
+    # Within one Fourier transform, MKL's threads wait for each other by spinning, whatever OpenMP is told.
+    os.environ.setdefault("MKL_DOMAIN_NUM_THREADS", "MKL_DOMAIN_FFT=1")
     os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # what Apple's GPU lacks runs on the CPU
     # On Windows a pipe or file has a legacy code page, which lacks most characters that a name can have.
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
