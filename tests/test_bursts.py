@@ -17,6 +17,7 @@ import varlide
 from varlide import Options, Restorer, VarlideError
 from varlide.bursts import merge_images
 from varlide.cli import main
+from varlide.engine.analysis import BEYOND_REPAIR
 from varlide.media.pictures import read_picture
 
 SHAKES = np.random.default_rng(1).normal(0, (3, 3, 0.4), (8, 3))
@@ -202,3 +203,20 @@ def test_raw_shots_are_merged(tmp_path, command, suffix):
     )
     assert psnr(after, truth) > psnr(before, truth) + 4
     assert after.mean((0, 1)) == pytest.approx(truth.mean((0, 1)), rel=0.03)
+
+
+def test_a_shake_beyond_repair_is_noted(command, shots, tmp_path, monkeypatch):
+    assert BEYOND_REPAIR not in command(*shots, "-o", tmp_path / "sound.png")[1]
+    render, notes = GainRestorer.render, []
+
+    def giving_up(*arguments, **keywords):
+        notes[:] = [BEYOND_REPAIR]  # known only after the render
+        return render(*arguments, **keywords)
+
+    monkeypatch.setattr("gain_restorer.Analysis.notes", property(lambda analysis: list(notes)))
+    monkeypatch.setattr(GainRestorer, "render", giving_up)
+    status, printed = command(*shots, "-o", tmp_path / "shaken.png")
+    assert status == 0
+    assert BEYOND_REPAIR in printed
+    with pytest.warns(UserWarning, match=BEYOND_REPAIR):
+        merged(noisy(VIEWS[:2]))

@@ -46,17 +46,16 @@ def merge(frames: Iterable[AnyImage], *, base: int | None = None, **controls: An
 def merge_images(
     restorer: Restorer, frames: Iterable[AnyImage], options: Options, base: int | None = None
 ) -> AnyImage:
-    """One restored image of the base's kind, size and dtype. Warns of each frame that is left out."""
+    """One restored image of the base's kind, size and dtype. Its notes come as warnings."""
     images = list(frames)
     _check_count(len(images))
     if base is not None and not 0 <= base < len(images):
         raise ValueError(f"base must be a frame's number from 0 to {len(images) - 1}, not {base!r}")
     merged = _merge(lambda number: _pixels_of(images[number]), len(images), base, lambda share: None)
-    for number, reason in merged.left_out.items():
-        warnings.warn(f"frame {number} is {reason}, and was left out", stacklevel=3)
-    return change_image(
-        images[merged.base], lambda pixels: _restore(restorer, merged, pixels, options, lambda share: None)
-    )
+    restored, notes = _restore(restorer, merged, options, lambda share: None)
+    for note in _left_out(merged, lambda number: f"frame {number}") + notes:
+        warnings.warn(note, stacklevel=3)
+    return change_image(images[merged.base], partial(_like_base, restored))
 
 
 def merge_files(
@@ -94,7 +93,8 @@ def merge_files(
             lambda number: frames[number].pixels, len(frames), base, lambda done: progress(done / 2)
         )
         picture = frames[merged.base]
-    pixels = _restore(restorer, merged, picture.pixels, options, lambda done: progress((1 + done) / 2))
+    pixels, remarks = _restore(restorer, merged, options, lambda done: progress((1 + done) / 2))
+    pixels = _like_base(pixels, picture.pixels)
     picture = replace(picture, pixels=pixels, origins=(*picture.origins, *origins))
     write = write_dng if is_dng else partial(write_picture, quality=quality)
     notes = write(picture, target, strip_metadata=strip_metadata)
@@ -102,8 +102,7 @@ def merge_files(
     def name(number: int) -> str:
         return f"frame {number + 1}" if is_clip else str(sources[number])
 
-    left_out = [f"{name(number)} is {reason}, and was left out" for number, reason in merged.left_out.items()]
-    return Report(name(merged.base), merged.used, [*left_out, *notes])
+    return Report(name(merged.base), merged.used, [*_left_out(merged, name), *remarks, *notes])
 
 
 class _Files:
@@ -153,13 +152,22 @@ def _merge(read: Callable[[int], np.ndarray], count: int, base: int | None, prog
     return merge_burst(lambda number: colour_of(read(number)), count, base, progress)
 
 
+def _left_out(merged: "Merged", name: Callable[[int], str]) -> list[str]:
+    return [f"{name(number)} is {reason}, and was left out" for number, reason in merged.left_out.items()]
+
+
 def _restore(
-    restorer: Restorer, merged: "Merged", base: np.ndarray, options: Options, progress: Progress
-) -> np.ndarray:
-    """With the base's alpha and depth. The network gets floats: the average has steps finer than 8 bits."""
+    restorer: Restorer, merged: "Merged", options: Options, progress: Progress
+) -> tuple[np.ndarray, list[str]]:
+    """The result and its notes. The network gets floats: the average has steps finer than 8 bits."""
     pixels = merged.pixels
     analysis = restorer.analyse(pixels, options)
     restored = restorer.render(pixels, analysis, options, progress=lambda done, total: progress(done / total))
+    return restored, list(analysis.notes)
+
+
+def _like_base(restored: np.ndarray, base: np.ndarray) -> np.ndarray:
+    """With the base's alpha and depth."""
     result = base.copy()
     colour_of(result)[:] = restored if base.dtype.kind == "f" else to_depth(restored, base.dtype.type)
     return result
