@@ -21,10 +21,12 @@ from PIL import Image
 from scenes import PHOTOS, mosaic
 
 from varlide import Options, Restorer
-from varlide.clips import restore_clip
+from varlide.batch.allocator import keep_freed_memory
+from varlide.clips import FrameRestorer, restore_clip
 from varlide.media.video.edit import edit_clip
 
 WIDTH, HEIGHT, FRAMES = 320, 208, 20
+TURNS = 3
 NO_TONE = Options(exposure="off")
 LUMA = np.float32([0.299, 0.587, 0.114])
 
@@ -161,13 +163,25 @@ def compare_times(name: str, one: np.ndarray, many: np.ndarray) -> None:
 
 
 def clip_time(restorer: Restorer, photos: list[np.ndarray], levels: float, folder: Path) -> None:
+    """Both sides get the same frames, and pay for decoding and encoding or do not. They take turns."""
     scene, chance = np.float32(mosaic(1200, 700)) / 255, np.random.default_rng(0)
-    frames = [noisy(view(scene, 0.7 * at, size=(1120, 640)), chance, levels) for at in range(10)]
+    frames = [noisy(view(scene, 0.7 * at, size=(1120, 640)), chance, levels) for at in range(FRAMES)]
     source = write_clip(folder / "in.mp4", frames)
-    restorer(frames[0])
-    stills = seconds(lambda: list(map(restorer, frames)))
-    clip = seconds(lambda: restore_clip(restorer, source, folder / "out.mp4", Options()))
-    compare_times("a 1120×640 frame against a still", stills / len(frames), clip / len(frames))
+    decoded = [np.float32(frame) / 255 for frame in frames]
+    restorer(decoded[0])
+    kinds = {
+        "from file to file": (
+            lambda: edit_clip(source, folder / "out.mp4", lambda pixels, _: restorer(pixels)),
+            lambda: restore_clip(restorer, source, folder / "out.mp4", Options()),
+        ),
+        "without the codecs": (
+            lambda: list(map(restorer, decoded)),
+            lambda: list(map(FrameRestorer(restorer, Options()), decoded, np.arange(len(frames)) / 30)),
+        ),
+    }
+    for kind, pair in kinds.items():
+        stills, clip = np.median([list(map(seconds, pair)) for _ in range(TURNS)], axis=0) / len(frames)
+        compare_times(f"a 1120×640 frame against a still, {kind}", stills, clip)
 
 
 def burst_time(restorer: Restorer, photos: list[np.ndarray], levels: float, folder: Path) -> None:
@@ -192,6 +206,7 @@ if __name__ == "__main__":
     parser.add_argument("--photos", nargs="+", type=Path, help="two or more clean photos")
     parser.add_argument("--noise", type=float, default=5, help="in levels of 255")
     given = parser.parse_args()
+    keep_freed_memory()
     loaded = [np.asarray(Image.open(path).convert("RGB")) for path in given.photos or []]
     scenes = [np.float32(photo) / 255 for photo in loaded or [make() for make in PHOTOS]]
     with tempfile.TemporaryDirectory() as scratch:
