@@ -107,7 +107,8 @@ def made_periodic(picture: Tensor, gap: int) -> Tensor:
 
 def box_sum(psf: Tensor, radius: int) -> Tensor:
     """The sum over each point's neighbours within `radius`."""
-    band = psf.new_ones(SIDE, SIDE).triu_(-radius).tril_(radius)
+    line = offsets(psf.device)
+    band = (line[:, None] - line).abs_().le_(radius)
     return band @ psf @ band
 
 
