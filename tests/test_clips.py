@@ -10,6 +10,7 @@ from skimage import data
 from varlide import Restorer
 from varlide.cli import main
 from varlide.clips import FrameRestorer, ShotTracker, restore_clip
+from varlide.engine.analysis import BEYOND_REPAIR
 from varlide.media.video.source import read_format
 from varlide.options import Options
 
@@ -38,6 +39,16 @@ def test_a_blinking_lamp_leaves_the_background_steady(tmp_path):
     assert flicker([GainRestorer()(frame, Options())[48:, :, 1] for frame in frames]) > 0.2
     restore_clip(GainRestorer(), write_clip(tmp_path / "in.mp4", frames), tmp_path / "out.mp4", Options())
     assert flicker([planes(frame)[0, 48:] - 16 for frame in read_frames(tmp_path / "out.mp4")]) < 0.005
+
+
+def test_frames_beyond_repair_are_counted_in_a_note(tmp_path, monkeypatch):
+    source = write_clip(tmp_path / "in.mp4", lamp_scene(4))
+    assert restore_clip(GainRestorer(), source, tmp_path / "sound.mp4", Options()) == []
+    notes = iter([[BEYOND_REPAIR], [], [BEYOND_REPAIR], []])
+    monkeypatch.setattr("gain_restorer.Analysis.notes", property(lambda analysis: next(notes)))
+    assert restore_clip(GainRestorer(), source, tmp_path / "shaken.mp4", Options()) == [
+        f"in 2 of the frames {BEYOND_REPAIR}"
+    ]
 
 
 @pytest.mark.parametrize("level", [0.015, 0.05, 0.2])

@@ -1,6 +1,7 @@
 """Restore a clip: each frame merged with those before it in its shot, under a steady exposure."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -43,7 +44,7 @@ def restore_clip(
     from varlide.media.video.edit import edit_clip
 
     edit = FrameRestorer(restorer, options)
-    return edit_clip(
+    notes = edit_clip(
         Path(source),
         Path(target),
         edit,
@@ -51,6 +52,7 @@ def restore_clip(
         max_megapixels=max_megapixels,
         progress=progress,
     )
+    return notes + [f"in {count} of the frames {note}" for note, count in edit.notes.items()]
 
 
 class FrameRestorer:
@@ -60,6 +62,8 @@ class FrameRestorer:
         self._restorer, self._options = restorer, options
         self._shots = ShotTracker()
         self._shot: tuple[Analysis, RunningAverage, LevelHolder] | None = None
+        self.notes: Counter[str] = Counter()
+        """How many frames got each note."""
 
     def __call__(self, pixels: np.ndarray, seconds: float) -> np.ndarray:
         from varlide.fusion.level import LevelHolder
@@ -71,7 +75,7 @@ class FrameRestorer:
         inertia = self._shots.inertia(pixels, seconds)
         if inertia is None or self._shot is None:
             analysis = restorer.analyse(pixels, options)
-            result = restorer.render(pixels, analysis, options)
+            result = self._render(pixels, analysis)
             self._shot = analysis, RunningAverage(pixels), LevelHolder(result)
             return result
         previous, running, level = self._shot
@@ -79,7 +83,12 @@ class FrameRestorer:
         merged = running.blended(pixels, options.denoise)
         analysis = restorer.analyse(merged, options, previous=previous, inertia=inertia)
         self._shot = analysis, running, level
-        return level.hold(restorer.render(merged, analysis, options), motion)
+        return level.hold(self._render(merged, analysis), motion)
+
+    def _render(self, pixels: np.ndarray, analysis: "Analysis") -> np.ndarray:
+        result = self._restorer.render(pixels, analysis, self._options)
+        self.notes.update(analysis.notes)
+        return result
 
 
 class ShotTracker:
