@@ -93,8 +93,8 @@ def library(arguments: argparse.Namespace) -> None:
     jobs["varlide"]()
     print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB")
     if arguments.vlm:
-        judge = Restorer.load(assessor="vlm")
-        jobs["the VLM's scores alone"] = lambda: judge.assess(pixels)
+        with_vlm = Restorer.load(assessor="vlm")
+        jobs["the analysis with the VLM"] = lambda: with_vlm.assess(pixels)
     if arguments.onnx:
         jobs["onnxruntime"] = exported(arguments.onnx, tensor)
     if arguments.peer:
@@ -102,7 +102,7 @@ def library(arguments: argparse.Namespace) -> None:
         jobs["peer"] = lambda: peer(tensor)
     medians = interleaved(jobs, arguments.rounds)
     theirs = medians.pop("peer", None)
-    medians.pop("the VLM's scores alone", None)
+    medians.pop("the analysis with the VLM", None)
     for name, ours in medians.items():
         print(
             f"{name}: {len(tensor) / ours:.2f} frames/s",

@@ -174,6 +174,28 @@ def test_the_command_replaces_nothing_unasked_and_never_an_input(command, shots)
     assert [path.read_bytes() for path in shots] == before
 
 
+def test_an_earlier_result_in_the_folder_is_no_frame(tmp_path, command, shots):
+    for output, *flags in (["out.jpg"], ["out.jpg", "--overwrite"], ["other.jpg"]):
+        status, printed = command(tmp_path, "-o", tmp_path / output, *flags)
+        assert status == 0
+        assert f"{len(shots)} frames merged" in printed
+        assert "left out" not in printed
+
+
+def test_restore_does_not_replace_a_merged_photo(tmp_path, command, shots):
+    output = tmp_path / "out" / shots[0].name
+    assert command(*shots, "--base", shots[0], "-o", output)[0] == 0
+    before = output.read_bytes()
+    main.run(["restore", str(shots[0]), "-o", str(output.parent), "--denoise", "0", "--deblur", "0"])
+    assert output.read_bytes() == before
+
+
+def test_a_folder_as_the_base_and_tone_for_a_dng_are_wrong_calls(tmp_path, command, shots):
+    assert command(*shots, "--base", tmp_path, "-o", tmp_path / "out.jpg")[0] == 2
+    raws = [write_raw(tmp_path / f"{at}.dng", VIEWS[at]) for at in range(2)]
+    assert command(*raws, "--ev", 1, "-o", tmp_path / "out.dng")[0] == 2
+
+
 def test_a_clip_becomes_a_photo_with_its_date_and_place(tmp_path, command):
     tags = {"location": "+48.5000-002.2500/", "creation_time": "2021-03-04T22:06:07Z"}
     clip = write_clip(tmp_path / "in.mp4", noisy(VIEWS), tags=tags)

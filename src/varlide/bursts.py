@@ -20,7 +20,7 @@ from varlide.media.picture import Picture, to_depth
 from varlide.media.pictures import check_writable, read_picture, write_picture
 from varlide.options import Options
 from varlide.raw import dng_options
-from varlide.restorer import Restorer, _default
+from varlide.restorer import Restorer, default_restorer
 
 if TYPE_CHECKING:
     from varlide.fusion.burst import Merged
@@ -40,7 +40,7 @@ class Report(NamedTuple):
 
 def merge(frames: Iterable[AnyImage], *, base: int | None = None, **controls: Any) -> AnyImage:
     """`Restorer.merge` with the shipped weights, which are loaded at the first call."""
-    return merge_images(_default(), frames, Options(**controls), base)
+    return merge_images(default_restorer(), frames, Options(**controls), base)
 
 
 def merge_images(

@@ -24,10 +24,10 @@ def restore_raw(
     progress: Callable[[float], None] | None = None,
 ) -> list[str]:
     """Denoise and deblur `source` into the DNG `target`, with `progress(share)`. Returns its notes."""
-    from varlide.engine.pages import restore_pages
     from varlide.media.atomic import check_not_an_input
     from varlide.media.dng import read_linear, write_dng
     from varlide.media.picture import Picture
+    from varlide.pages import restore_pages
 
     if Path(target).suffix.lower() != ".dng":
         raise VarlideError(f"{target}: a DNG's name must end in .dng")

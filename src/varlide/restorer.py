@@ -157,7 +157,7 @@ class Restorer:
 
 
 @cache
-def _default() -> Restorer:
+def default_restorer() -> Restorer:
     return Restorer.load()
 
 
@@ -172,7 +172,7 @@ def restore(
     white_balance: float = Options.white_balance,
 ) -> AnyImage:
     """`Restorer.__call__` with the shipped weights, which are loaded at the first call."""
-    return _default()(
+    return default_restorer()(
         image,
         exposure=exposure,
         denoise=denoise,

@@ -21,13 +21,14 @@ class Settings:
     quality: int | None = None
 
     def recipe(self) -> str:
-        """A digest of all that decides a result. Weights count by their content; the device does not."""
+        """A digest of the choices behind a result. Weights count by their content; the device does not."""
         model = self.model
         facts = {
             **asdict(self.options),
             "strip_metadata": self.strip_metadata,
             "quality": self.quality,
-            "weights": _contents(model.weights or _SHIPPED_WEIGHTS),
+            # The shipped weights supply the networks that a file lacks.
+            "weights": _contents(model.weights or _SHIPPED_WEIGHTS) + _contents(_SHIPPED_WEIGHTS),
             "backbone": model.backbone,
             "varsr": model.varsr_folder and _contents(model.varsr_folder),
             "vlm": model.assessor == "vlm" and (_contents(Path(model.vlm)) or model.vlm),

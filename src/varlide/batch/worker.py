@@ -13,13 +13,13 @@ from varlide.batch.placement import publish
 from varlide.batch.plan import Job
 from varlide.batch.record import File, Record
 from varlide.batch.settings import Settings
-from varlide.engine.pages import restore_pages
 from varlide.errors import VarlideError
 from varlide.media import formats
 from varlide.media.atomic import scratch_folder
 from varlide.media.dng import LinearRaw, read_linear, write_dng
 from varlide.media.pictures import Picture, check_writable, read_pages, write_pages, write_picture
 from varlide.media.stills.comparison import side_by_side
+from varlide.pages import restore_pages
 
 if TYPE_CHECKING:
     from varlide.restorer import Restorer

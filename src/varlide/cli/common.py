@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from cyclopts import Group, Parameter
+from cyclopts import Group, Parameter, validators
 from rich.console import Console
 
 from varlide.errors import VarlideError
-from varlide.options import ModelChoice, Options
+from varlide.media.formats import QUALITIES
+from varlide.options import ModelChoice, Options, check_strengths
+from varlide.raw import dng_options
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
 OptionFlags = Annotated[Options, Parameter(name="*", group=Group("Controls", sort_key=1))]
 ModelFlags = Annotated[ModelChoice, Parameter(name="*", group=Group("Model", sort_key=2))]
 Switch = Annotated[bool, Parameter(negative=())]
+Positive = Annotated[float, Parameter(validator=validators.Number(gt=0))]
+Quality = Annotated[int | None, Parameter(validator=validators.Number(gte=QUALITIES[0], lte=QUALITIES[-1]))]
 DEFAULT_OPTIONS = Options()
 DEFAULT_MODEL = ModelChoice()
 
@@ -31,6 +35,15 @@ console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_
 
 class WrongCall(VarlideError):
     """Arguments that make no sense together. The exit status is 2."""
+
+
+def checked_options(options: Options, model: ModelChoice, for_dng: bool = False) -> Options:
+    """The options as they will apply. Those that the backbone or a DNG cannot follow are a wrong call."""
+    try:
+        check_strengths(options, model.backbone)
+        return dng_options(options) if for_dng else options
+    except VarlideError as error:
+        raise WrongCall(error) from error
 
 
 def expand_wildcards(paths: list[Path]) -> list[Path]:

@@ -14,12 +14,12 @@ from varlide.cli.common import (
     OptionFlags,
     Switch,
     WrongCall,
+    checked_options,
     console,
     progress_bar,
 )
 from varlide.errors import VarlideError
 from varlide.evaluation.datasets import find_dataset
-from varlide.options import check_strengths
 
 Metric = Literal["lpips", "lpips-vgg", "fid", "niqe", "clipiqa", "musiq", "maniqa"]
 
@@ -57,7 +57,7 @@ def evaluate(
         raise WrongCall("give a data set, --outputs, or both")
     if outputs and (options != DEFAULT_OPTIONS or dataclasses.replace(model, device=None) != DEFAULT_MODEL):
         raise WrongCall("--outputs scores finished pictures, so the model and its controls cannot be chosen")
-    check_strengths(options, model.backbone)
+    options = checked_options(options, model)
     dataset = find_dataset(data, references, outputs)
 
     from varlide.devices import pick_device
@@ -76,10 +76,10 @@ def evaluate(
     if not outputs:
         restorer = Restorer.load(**dataclasses.asdict(model))
         restore = functools.partial(restorer, **dataclasses.asdict(options))
-        judge = model.vlm if model.assessor == "vlm" else model.assessor
+        assessor = model.vlm if model.assessor == "vlm" else model.assessor
         settings = {
             "model": f"weights {model.weights or 'as shipped'}, backbone {model.backbone}, "
-            f"assessor {judge}, on {restorer.device} in {restorer.precision.numbers}",
+            f"assessor {assessor}, on {restorer.device} in {restorer.precision.numbers}",
             "controls": ", ".join(f"{name} {value}" for name, value in dataclasses.asdict(options).items()),
         }
     report.mkdir(parents=True, exist_ok=True)  # fail now, not after the run

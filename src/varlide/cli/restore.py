@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter, validators
+from cyclopts import Parameter
 
 from varlide.batch.outcome import NUMBERED, Outcome, Summary
 from varlide.batch.placement import Request
@@ -18,8 +18,11 @@ from varlide.cli.common import (
     DEFAULT_OPTIONS,
     ModelFlags,
     OptionFlags,
+    Positive,
+    Quality,
     Switch,
     WrongCall,
+    checked_options,
     console,
     expand_wildcards,
     progress_bar,
@@ -27,8 +30,6 @@ from varlide.cli.common import (
 from varlide.errors import VarlideError
 from varlide.media import formats
 from varlide.media.atomic import remove_leftovers
-from varlide.options import Options, check_strengths
-from varlide.raw import dng_options
 
 _WRITABLE = formats.WRITABLE_PICTURES | formats.WRITABLE_VIDEOS | {".dng"}
 
@@ -39,12 +40,12 @@ def restore(
     *,
     output: Annotated[str, Parameter(alias="-o")] = str(formats.USUAL_OUTPUT),
     format: str | None = None,
-    quality: Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=100))] = None,
+    quality: Quality = None,
     overwrite: Switch = False,
     strip_metadata: Switch = False,
     compare: Switch = False,
     json: Switch = False,
-    max_megapixels: Annotated[float, Parameter(validator=validators.Number(gt=0))] = formats.MAX_MEGAPIXELS,
+    max_megapixels: Positive = formats.MAX_MEGAPIXELS,
     ray: str | None = None,
     options: OptionFlags = DEFAULT_OPTIONS,
     model: ModelFlags = DEFAULT_MODEL,
@@ -84,9 +85,8 @@ def restore(
         _check_file(inputs[0], destination, format_suffix)
     else:
         _check_folder(inputs, destination)
-    if (destination.suffix.lower() if is_file else format_suffix) == ".dng":
-        options = _without_tone(options)
-    check_strengths(options, model.backbone)
+    for_dng = (destination.suffix.lower() if is_file else format_suffix) == ".dng"
+    options = checked_options(options, model, for_dng)
     settings = Settings(options, model, strip_metadata, max_megapixels, quality)
     request = Request(settings.recipe(), compare, overwrite, may_number=not is_file)
     plan = make_plan(inputs, destination, request, format_suffix)
@@ -140,13 +140,6 @@ def _run(
             return run_on_ray(ray, jobs, worker, report, progress)
         run_locally(jobs, worker, report, progress)
         return worker.device
-
-
-def _without_tone(options: Options) -> Options:
-    try:
-        return dng_options(options)
-    except VarlideError as error:
-        raise WrongCall(error) from error
 
 
 def _names_a_file(inputs: list[Path], output: str) -> bool:

@@ -10,12 +10,10 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
 
-from varlide.cli.common import DEFAULT_MODEL, ModelFlags, console
+from varlide.cli.common import DEFAULT_MODEL, ModelFlags, Positive, console
 from varlide.errors import VarlideError, import_extra
 from varlide.media.formats import MAX_MEGAPIXELS
 from varlide.options import ModelChoice
-
-Positive = Annotated[float, Parameter(validator=validators.Number(gt=0))]
 
 
 def serve(

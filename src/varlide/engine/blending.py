@@ -10,7 +10,7 @@ from torch.nn import functional
 from varlide.engine.denoising import CONTEXT
 from varlide.engine.grid import by_grid
 from varlide.engine.hand_path import fit_path
-from varlide.models.blender import mixed, weights_of
+from varlide.models.blender import mixed, weights_of, with_less_denoised
 from varlide.models.chain import Chain
 from varlide.models.precision import Precision
 from varlide.ops.colour import luma
@@ -52,19 +52,21 @@ def stacked(parts: Iterable[Deconvolved]) -> Deconvolved:
     return Deconvolved(*map(torch.cat, zip(*parts, strict=True)))
 
 
-def blend(chain: Chain, precision: Precision, candidates: Candidates, third: Deconvolved) -> Tensor:
+def blend(chain: Chain, precision: Precision, candidates: Candidates, by_path: Deconvolved) -> Tensor:
     def choose(half_size: Box) -> Tensor:
         box = half_size.enlarged(2)
-        *own, picture, unexplained = (pad_to_multiple(box.cut(part), 4) for part in (*candidates, *third[:2]))
+        *own, picture, unexplained = (
+            pad_to_multiple(box.cut(part), 4) for part in (*candidates, *by_path[:2])
+        )
         with precision.fast():
-            return chain.blender(*own, Deconvolved(picture, unexplained, box.shrunk(4).cut(third.evidence)))
+            return chain.blender(*own, Deconvolved(picture, unexplained, box.shrunk(4).cut(by_path.evidence)))
 
     choice = by_grid(Box.of(candidates.toned).shrunk(2), CONTEXT // 2, choose)
     # A path is mostly right or wrong for the whole picture, so the places where it matters vote on it.
-    stake = halve(luma(third.picture - candidates.sharp).abs_())
+    stake = halve(luma(by_path.picture - candidates.sharp).abs_())
     support = (weights_of(choice)[:, 2:] * stake).sum((2, 3), keepdim=True) / (
         stake.sum((2, 3), keepdim=True) + 1e-6
     )
     bias = (STEEPNESS * (support - MAJORITY)).clamp(-10.0, MOST_FAVOUR)
-    choice = torch.cat([choice[:, :5], choice[:, 5:6] - AGAINST_GHOSTS, choice[:, 6:]], dim=1)
-    return mixed(choice, candidates.denoised, candidates.sharp, third.picture, bias)
+    choice = with_less_denoised(choice, AGAINST_GHOSTS)
+    return mixed(choice, candidates.denoised, candidates.sharp, by_path.picture, bias)

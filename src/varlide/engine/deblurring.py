@@ -95,5 +95,7 @@ def change_in(deblurred: Deblurred, tile: Box, denoised: Tensor) -> Tensor:
     change, inner = around.cut(deblurred.change), tile.within(around.enlarged(factor))
     moved = functional.avg_pool2d(luma(change.square()), 5, 1, 2, count_include_pad=False)
     dropped = moved / (moved + MOVED_DETAIL**2)
-    coarse = enlarged(torch.cat([change + dropped * around.cut(deblurred.denoised), dropped], dim=1), factor)
-    return torch.addcmul(inner.cut(coarse[:, :3]), inner.cut(coarse[:, 3:]), denoised, value=-1)
+    # Only luma is swapped for the coarse one, whose colour has not been cleaned.
+    grey = luma(around.cut(deblurred.denoised))
+    coarse = enlarged(torch.cat([change + dropped * grey, dropped], dim=1), factor)
+    return torch.addcmul(inner.cut(coarse[:, :3]), inner.cut(coarse[:, 3:]), luma(denoised), value=-1)

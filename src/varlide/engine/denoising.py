@@ -30,7 +30,7 @@ BROAD = 32
 """The colour stage keeps the mean colour of blocks of this side, in its own pixels. So it drains none."""
 COLOUR_GAINS = (0.4, 1.1)
 DEEP = (24 / 255, 12 / 255)
-"""The log gains and the original's levels at which it begins, and is full."""
+"""The log gains and the original's levels at which the colour stage begins, and is full."""
 FLAT = (0.15**2, 0.06**2)
 """Variances within a coarse pixel. A star is brighter when toned at that size, and would get a halo."""
 CRUSHED = (3.5 / 255, 2 / 255)

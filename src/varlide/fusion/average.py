@@ -15,7 +15,7 @@ _CALM_QUANTILE = 0.25
 _MOST_OVER_USUAL = 4.0
 _CLIPPED = 1 / 255
 # The difference is tested in luma at full and half size, and in colour at a quarter. For each: the most
-# variance that a camera's noise has there against its grain, and how far above its usual chance takes it.
+# variance that a camera's noise has there against its grain, and the ratio to that which chance explains.
 _MOST_VARIANCE = (22.0, 4.0, 8.0)
 _CHANCE = (1.6, 2.2, 3.0)
 _FINE_CHANCE = 1.15

@@ -10,7 +10,7 @@ class BackboneSpec:
     reads_blur_field: bool = True
     """It runs on the blur pyramid. Otherwise it invents detail at one size, and its tiles are cross-faded."""
     separate_strengths: bool = True
-    """It gives a denoised picture as well as a sharp one."""
+    """It runs beside the denoiser, where the judge finds blur. Otherwise it does both jobs everywhere."""
     batches: bool = True
     """Several pictures in one pass are faster on a GPU."""
     external_weights: bool = False

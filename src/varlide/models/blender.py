@@ -33,6 +33,11 @@ def weights_of(choice: Tensor, bias: Tensor | float = 0.0) -> Tensor:
     return torch.cat([3 * choice[:, 4:6], 3 * choice[:, 6:] + bias], dim=1).softmax(1)
 
 
+def with_less_denoised(choice: Tensor, penalty: float) -> Tensor:
+    corrections, backbone, denoised, deconvolved = choice.split([4, 1, 1, 1], dim=1)
+    return torch.cat([corrections, backbone, denoised - penalty, deconvolved], dim=1)
+
+
 def mixed(
     choice: Tensor, denoised: Tensor, sharp: Tensor, deconvolved: Tensor, bias: Tensor | None = None
 ) -> Tensor:

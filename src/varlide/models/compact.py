@@ -33,12 +33,12 @@ class CompactConfig:
 
 
 class Restored(NamedTuple):
-    """Two results from one pass, so that denoising and deblurring have separate strengths."""
+    """The result, and what only training reads."""
 
     sharp: Tensor
     """With neither noise nor blur."""
     denoised: Tensor
-    """With the blur left in."""
+    """With the blur left in: an auxiliary target."""
     prediction: Prediction
     latent: Tensor
     """The predicted codes with the refiner's residual, per window."""

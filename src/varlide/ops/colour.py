@@ -10,6 +10,12 @@ def luma(rgb: Tensor) -> Tensor:
     return (0.299 * red).add(green, alpha=0.587).add(blue, alpha=0.114)
 
 
+def rgb_from(grey: Tensor, chroma: Tensor) -> Tensor:
+    """From luma, and red and blue less luma."""
+    red, blue = chroma.split(1, dim=1)
+    return grey + torch.cat([red, -(0.299 * red + 0.114 * blue) / 0.587, blue], dim=1)
+
+
 def lightness(rgb: Tensor) -> Tensor:
     """Near CIE's L*, N×1×H×W. Luma takes a strong red or blue for much darker than it looks."""
     return (luma(rgb.square()) + 1e-24).sqrt()

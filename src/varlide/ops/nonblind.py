@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from varlide.ops.colour import luma
+from varlide.ops.colour import luma, rgb_from
 from varlide.ops.noise import BLOCK, noise_deviation
 from varlide.ops.psf import gradient_power, made_periodic, power, psf_length, psf_reach, transfer
 from varlide.ops.regions import FADE, Regions
@@ -47,11 +47,6 @@ def near_lamps(picture: Tensor, reach: float) -> Tensor:
 def _planes(rgb: Tensor) -> Tensor:
     grey = luma(rgb)
     return torch.cat([grey, rgb[:, ::2] - grey], dim=1)
-
-
-def _rgb(planes: Tensor) -> Tensor:
-    grey, red, blue = planes.split(1, dim=1)
-    return grey + torch.cat([red, -(0.299 * red + 0.114 * blue) / 0.587, blue], dim=1)
 
 
 def _in_window(observed: Tensor, guess: Tensor, trust: Tensor, psf: Tensor, weight: float) -> Tensor:
@@ -114,4 +109,4 @@ def deconvolve(toned: Tensor, denoised: Tensor, sharp: Tensor, psfs: Tensor) -> 
         box.shrunk(4).cut(evidence)[:] = _evidence(
             psf, *(box.cut(p[:, :1]) for p in (observed, guess, planes))
         )
-    return Deconvolved(_rgb(planes[:, :3]), planes[:, 3:], evidence)
+    return Deconvolved(rgb_from(planes[:, :1], planes[:, 1:3]), planes[:, 3:], evidence)

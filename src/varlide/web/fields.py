@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from fastapi import HTTPException, UploadFile
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from varlide.engine.pages import Findings
 from varlide.media.formats import QUALITIES, WRITABLE_PICTURES
 from varlide.options import RANGES, Options
+from varlide.pages import Findings
 from varlide.web.photos import Choices, Photo
 
 if TYPE_CHECKING:

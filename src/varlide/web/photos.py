@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 import pyvips
 
-from varlide.engine.pages import restore_pages
 from varlide.errors import VarlideError
 from varlide.media import formats
 from varlide.media.picture import Picture
@@ -18,6 +17,7 @@ from varlide.media.pictures import check_writable, write_pages
 from varlide.media.stills.vips_write import encode_png
 from varlide.ops.tiling import Box
 from varlide.options import Options
+from varlide.pages import restore_pages
 from varlide.web.jobs import Progress
 from varlide.web.tiles import KeptTiles
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from varlide.ops.colour import luma
+from varlide.ops.colour import luma, rgb_from
 from varlide.training.chance import BatchRng
 from varlide.training.degrade.camera import Response
 
@@ -94,8 +94,7 @@ def jpeg(pixels: Tensor, quality: Tensor) -> Tensor:
     chroma = functional.avg_pool2d(pixels[:, ::2] - grey, 2) / 1.6
     grey = _quantise_blocks(grey, basis, luma_table * scale)
     chroma = (_quantise_blocks(chroma, basis, chroma_table * scale) * 255).round() / 255
-    red, blue = (functional.interpolate(chroma, scale_factor=2, mode="bilinear") * 1.6).split(1, dim=1)
-    return (grey + torch.cat([red, -(0.299 * red + 0.114 * blue) / 0.587, blue], dim=1)).clamp(0, 1)
+    return rgb_from(grey, functional.interpolate(chroma, scale_factor=2, mode="bilinear") * 1.6).clamp(0, 1)
 
 
 def _rolled(pixels: Tensor, shift: Tensor) -> Tensor:
