@@ -13,7 +13,7 @@ from varlide.models.denoiser import COARSE, coarse, log_gain
 from varlide.models.precision import Precision
 from varlide.ops.colour import luma
 from varlide.ops.curves import linear_step
-from varlide.ops.grain import with_coarse_grain
+from varlide.ops.grain import with_grain
 from varlide.ops.noise import BLOCK, noise_profile
 from varlide.ops.tiling import Box, double, enlarged, halve, pad_to_multiple, reduced
 from varlide.ops.tracing import known_true
@@ -71,7 +71,7 @@ def denoise(chain: Chain, precision: Precision, noisy: Noisy, box: Box, toned: T
     # Whatever the weights, no pixel moves further than the measured noise and the lifted rounding allow.
     gain = log_gain(*(picture.mean((2, 3), keepdim=True) for picture in (toned[..., ::8, :], original))).exp()
     most = MOST_DEVIATIONS * (noisy.profile.amax((1, 2)) / 2).exp()[:, None, None, None] + 2 / 255 * gain
-    return with_coarse_grain(toned, denoised.sub_(toned).clamp_(-most, most).add_(toned), gain)
+    return with_grain(toned, denoised.sub_(toned).clamp_(-most, most).add_(toned), gain)
 
 
 def clean_colour(
