@@ -176,7 +176,9 @@ def clip_time(restorer: Restorer, photos: list[np.ndarray], levels: float, folde
         ),
         "without the codecs": (
             lambda: list(map(restorer, decoded)),
-            lambda: list(map(FrameRestorer(restorer, Options()), decoded, np.arange(len(frames)) / 30)),
+            lambda: list(
+                map(FrameRestorer(restorer, Options()), decoded, np.arange(len(frames)) / 30, strict=True)
+            ),
         ),
     }
     for kind, pair in kinds.items():

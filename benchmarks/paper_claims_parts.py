@@ -75,7 +75,7 @@ class DenoisingBackbone(nn.Module):
             mean = shipped.blur.estimate(halve(sharp_photos), Precision())[0].mean((0, 2, 3), keepdim=True)
         self.still = mean * mean.square().mean().rsqrt()
 
-    def without_frequency_rope(self) -> "DenoisingBackbone":
+    def without_frequency_rope(self) -> DenoisingBackbone:
         other = copy.deepcopy(self)
         other.backbone.transformer.mix_logit.data.fill_(-torch.inf)
         return other

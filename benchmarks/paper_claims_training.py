@@ -38,7 +38,7 @@ class Toned(NamedTuple):
 
 @torch.no_grad()
 def in_batches(function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
-    return torch.cat(list(map(function, *(tensor.split(2 * BATCH) for tensor in inputs))))
+    return torch.cat(list(map(function, *(tensor.split(2 * BATCH) for tensor in inputs), strict=True)))
 
 
 def paper_loss(result: Tensor, target_means: Tensor, structural: bool = True) -> Tensor:

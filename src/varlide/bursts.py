@@ -146,18 +146,18 @@ def _pixels_of(image: AnyImage) -> np.ndarray:
     return seen[0]
 
 
-def _merge(read: Callable[[int], np.ndarray], count: int, base: int | None, progress: Progress) -> "Merged":
+def _merge(read: Callable[[int], np.ndarray], count: int, base: int | None, progress: Progress) -> Merged:
     from varlide.fusion.burst import merge_burst
 
     return merge_burst(lambda number: colour_of(read(number)), count, base, progress)
 
 
-def _left_out(merged: "Merged", name: Callable[[int], str]) -> list[str]:
+def _left_out(merged: Merged, name: Callable[[int], str]) -> list[str]:
     return [f"{name(number)} is {reason}, and was left out" for number, reason in merged.left_out.items()]
 
 
 def _restore(
-    restorer: Restorer, merged: "Merged", options: Options, progress: Progress
+    restorer: Restorer, merged: Merged, options: Options, progress: Progress
 ) -> tuple[np.ndarray, list[str]]:
     """The result and its notes. The network gets floats: the average has steps finer than 8 bits."""
     pixels = merged.pixels

@@ -29,7 +29,7 @@ _SLOWEST_SECONDS, _FASTEST_SECONDS = 6.0, 0.2
 
 
 def restore_clip(
-    restorer: "Restorer",
+    restorer: Restorer,
     source: Path | str,
     target: Path | str,
     options: Options,
@@ -58,7 +58,7 @@ def restore_clip(
 class FrameRestorer:
     """Restores the float32 RGB frames of one clip, in order. A shot's first frame equals the still."""
 
-    def __init__(self, restorer: "Restorer", options: Options) -> None:
+    def __init__(self, restorer: Restorer, options: Options) -> None:
         self._restorer, self._options = restorer, options
         self._shots = ShotTracker()
         self._shot: tuple[Analysis, RunningAverage, LevelHolder] | None = None
@@ -85,7 +85,7 @@ class FrameRestorer:
         self._shot = analysis, running, level
         return level.hold(self._render(merged, analysis), motion)
 
-    def _render(self, pixels: np.ndarray, analysis: "Analysis") -> np.ndarray:
+    def _render(self, pixels: np.ndarray, analysis: Analysis) -> np.ndarray:
         result = self._restorer.render(pixels, analysis, self._options)
         self.notes.update(analysis.notes)
         return result

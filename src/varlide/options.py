@@ -62,7 +62,7 @@ class Options:
             if not allowed.allows(value := getattr(self, name)):
                 raise ValueError(f"{name.replace('_', ' ')} must be {allowed}, not {value!r}")
 
-    def tone_only(self) -> "Options":
+    def tone_only(self) -> Options:
         """The controls that an analysis depends on, with no denoising or deblurring."""
         return replace(self, denoise=0.0, deblur=0.0)
 

@@ -22,13 +22,13 @@ class Findings(NamedTuple):
     shake: str
 
     @staticmethod
-    def of(analysis: "Analysis") -> "Findings":
+    def of(analysis: Analysis) -> Findings:
         visibility, blur = (round(score, 3) for score in analysis.scores)
         return Findings(visibility, blur, analysis.shake.description)
 
 
 def restore_pages(
-    restorer: "Restorer", pages: list[Picture], options: Options, progress: Callable[[float], None]
+    restorer: Restorer, pages: list[Picture], options: Options, progress: Callable[[float], None]
 ) -> Findings:
     """Replace each page in the list by its result, which frees its pixels. Returns the first's findings."""
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def restore_raw(
-    restorer: "Restorer",
+    restorer: Restorer,
     source: Path | str,
     target: Path | str,
     options: Options,

@@ -54,7 +54,7 @@ class Restorer:
         vlm: str = ModelChoice.vlm,
         backbone: Backbone = "compact",
         varsr_folder: Path | str | None = None,
-    ) -> "Restorer":
+    ) -> Restorer:
         """Load the shipped weights, or a file from `varlide train` or `varlide adapt`."""
         choice = ModelChoice(backbone=backbone, varsr_folder=Path(varsr_folder) if varsr_folder else None)
         chosen = pick_device(device)

@@ -56,7 +56,7 @@ class Simulation(TorchDispatchMode):
         here = [tensor for tensor in tensors if isinstance(tensor, OnGpu)]
         if here and name not in MAY_MIX and any(t.dim() and not isinstance(t, OnGpu) for t in tensors):
             raise RuntimeError(f"{operator} got tensors on two devices")
-        if here and "adaptive" in name.__name__ and any(map(mod, args[0].shape[-2:], args[1])):
+        if here and "adaptive" in name.__name__ and any(map(mod, args[0].shape[-2:], args[1], strict=False)):
             raise RuntimeError("input sizes must be divisible by output sizes")
         stays = bool(here)
         if kwargs.get("device"):

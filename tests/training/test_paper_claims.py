@@ -42,7 +42,7 @@ def test_the_experiment_in_miniature(claims, folder, monkeypatch):
     assert runs["λ = 0"].backbone.backbone.transformer.mix == 0
     torch.manual_seed(0)
     untrained = claims.paper_vgpm(chain.config.vgpm_width, theta_b=True)
-    assert not any(map(torch.equal, untrained.parameters(), runs["All parts"].vgpm.parameters()))
+    assert not any(map(torch.equal, untrained.parameters(), runs["All parts"].vgpm.parameters(), strict=True))
 
 
 @pytest.mark.parametrize("removed", [None, "psi_i", "theta_v", "v"])

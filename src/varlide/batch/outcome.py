@@ -25,7 +25,7 @@ class Outcome:
     shake: str | None = None
 
     @classmethod
-    def failure(cls, source: str, error: Exception) -> "Outcome":
+    def failure(cls, source: str, error: Exception) -> Outcome:
         """An error as one line that starts with the input's name."""
         if isinstance(error, OSError) and error.strerror:
             cause = f"{error.filename2 or error.filename or source}: {error.strerror}"

@@ -100,7 +100,7 @@ def _look(record: Record, name: str, source: File, recipe: str) -> Found:
     path, entries = record.path_of(name), record.entries(name)
     try:
         file = File(path)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return Found.UNRECORDED if os.path.islink(path) else Found.NOTHING  # noqa: PTH114
     if file.status.st_size == 0:
         return Found.OUTDATED if entries and source.matches(entries[0].source) else Found.NOTHING

@@ -47,7 +47,7 @@ class Worker:
         self.device: str | None = None
 
     @cached_property
-    def restorer(self) -> "Restorer":
+    def restorer(self) -> Restorer:
         """Loaded at the first readable file, so that refusing a bad one does not wait for torch."""
         from varlide.restorer import Restorer
 
@@ -131,7 +131,7 @@ class Worker:
             )
 
     def _restore_clip(
-        self, restorer: "Restorer", source: Path, target: Path, progress: Callable[[float], None]
+        self, restorer: Restorer, source: Path, target: Path, progress: Callable[[float], None]
     ) -> list[str]:
         from varlide.clips import restore_clip
 

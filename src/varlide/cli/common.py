@@ -56,7 +56,7 @@ def expand_wildcards(paths: list[Path]) -> list[Path]:
     return [Path(match) for path in paths for match in matches(path) or [str(path)]]
 
 
-def progress_bar(*, hidden: bool = False) -> "Progress":
+def progress_bar(*, hidden: bool = False) -> Progress:
     """A bar with the time left, drawn on a terminal only. Use as a context manager."""
     from rich import progress
 
@@ -74,7 +74,7 @@ def progress_bar(*, hidden: bool = False) -> "Progress":
 
 
 @contextmanager
-def reporting(name: str, shown: bool) -> Iterator["Report"]:
+def reporting(name: str, shown: bool) -> Iterator[Report]:
     """A progress bar with the loss, and a line for each validation."""
     with progress_bar(hidden=not shown) as bar:
         task = bar.add_task(name, total=1)

@@ -29,8 +29,8 @@ class Candidates(NamedTuple):
     sharp: Tensor
     """The backbone's result."""
 
-    def each(self) -> Iterator["Candidates"]:
-        return map(Candidates, *(batch.split(1) for batch in self))
+    def each(self) -> Iterator[Candidates]:
+        return map(Candidates, *(batch.split(1) for batch in self), strict=True)
 
 
 def deconvolved(

@@ -45,7 +45,7 @@ class Noisy(NamedTuple):
     profile: Tensor
 
     @staticmethod
-    def of(toned: Source, coarse_original: Tensor) -> "Noisy":
+    def of(toned: Source, coarse_original: Tensor) -> Noisy:
         whole, rows = toned.whole, max(1, toned.whole.height // BLOCK)
         tops = sorted({BLOCK * (rows * (2 * strip + 1) // (2 * STRIPS)) for strip in range(STRIPS)})
         width = whole.width // BLOCK * BLOCK or whole.width

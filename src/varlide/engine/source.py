@@ -20,11 +20,11 @@ class Source(NamedTuple):
     """H×W, if any pixel is wholly transparent."""
 
     @staticmethod
-    def of_tensor(picture: Tensor) -> "Source":
+    def of_tensor(picture: Tensor) -> Source:
         return Source(Box.of(picture), lambda box: box.cut(picture))
 
     @staticmethod
-    def of_pixels(pixels: np.ndarray, device: torch.device) -> "Source":
+    def of_pixels(pixels: np.ndarray, device: torch.device) -> Source:
         def read(box: Box) -> Tensor:
             planes = np.array(colour_of(pixels[box.slices]).transpose(2, 0, 1), order="C")
             rgb = torch.from_numpy(planes).to(device).float().div_(full_scale(pixels.dtype))

@@ -49,7 +49,7 @@ class _Folder:
         for name in self.names:
             self._by_stem[name.with_suffix("")].append(name)
 
-    def partner(self, name: Path, other: "_Folder") -> Path:
+    def partner(self, name: Path, other: _Folder) -> Path:
         """The one picture here that goes with `name` in the other folder."""
         stem = name.with_suffix("")
         found = self._by_stem[stem]

@@ -38,7 +38,7 @@ class Motion:
     same_scene: bool
 
     @classmethod
-    def between(cls, base: np.ndarray, other: np.ndarray) -> "Motion":
+    def between(cls, base: np.ndarray, other: np.ndarray) -> Motion:
         """From the guides of two frames of one size."""
         flow = _dense_flow(base, other)
         camera = _camera_flow(base, flow)

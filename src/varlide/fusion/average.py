@@ -28,7 +28,7 @@ class Average(NamedTuple):
     """At a quarter of that size: how many frames each place is the mean of."""
 
     @classmethod
-    def of(cls, pixels: np.ndarray) -> "Average":
+    def of(cls, pixels: np.ndarray) -> Average:
         return cls(pixels, np.ones([-(-side // 4) for side in pixels.shape[:2]], np.float32))
 
 

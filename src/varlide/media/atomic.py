@@ -21,7 +21,7 @@ class Origin(NamedTuple):
     status: os.stat_result
 
     @classmethod
-    def of(cls, path: Path | str) -> "Origin":
+    def of(cls, path: Path | str) -> Origin:
         return cls(Path(path).absolute(), Path(path).stat())
 
 

@@ -60,7 +60,7 @@ class Compression:
 class GainMap:
     """How much brighter an HDR screen shows each pixel. The tuples hold a number for each channel."""
 
-    picture: "Picture"
+    picture: Picture
     brightness: np.ndarray
     """The luma of the pixels that it was made for, at its own size."""
     base_shape: tuple[int, ...]

@@ -43,7 +43,7 @@ class BlurField(NamedTuple):
     axis: Tensor
     """N×2×rows×columns: each cell's likeliest motion in pixels, with its angle doubled."""
 
-    def cut(self, cells: Box) -> "BlurField":
+    def cut(self, cells: Box) -> BlurField:
         return BlurField(
             cells.enlarged(CELL).cut(self.correction), cells.cut(self.embedding), cells.cut(self.axis)
         )

@@ -1,7 +1,5 @@
 """Layers that several networks share."""
 
-from typing import TypeVar
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -11,8 +9,6 @@ from varlide.ops import int8
 
 # With no normalisation, which is slow on a CPU, small branches keep deep stacks stable.
 BRANCH_SCALE = 0.3
-
-Layer = TypeVar("Layer", bound=nn.Module)
 
 
 class _QuantisableConv(nn.Conv2d):
@@ -46,7 +42,7 @@ def conv(inputs: int, outputs: int, stride: int = 1) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, 3, stride, padding=1)
 
 
-def near_zero_init(layer: Layer) -> Layer:
+def near_zero_init[Layer: nn.Module](layer: Layer) -> Layer:
     """Initialise an output layer near zero, so that its stage starts near the identity."""
     with torch.no_grad():
         for parameter in layer.parameters():

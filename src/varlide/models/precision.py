@@ -20,7 +20,7 @@ class Precision:
     """int8 is for the wide convolutions alone, and only where no gradient is wanted."""
 
     @staticmethod
-    def best_for(device: torch.device) -> "Precision":
+    def best_for(device: torch.device) -> Precision:
         """bfloat16 where the hardware multiplies in it; emulated, it is slower than float32."""
         if device.type == "cuda":
             return Precision(
@@ -33,7 +33,7 @@ class Precision:
         return Precision.without_bfloat16()
 
     @staticmethod
-    def without_bfloat16() -> "Precision":
+    def without_bfloat16() -> Precision:
         usable = torch.cpu.get_capabilities().get("avx2") and int8.works()
         return Precision("cpu", "int8" if usable else "float32")
 

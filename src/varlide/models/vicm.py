@@ -50,7 +50,7 @@ class CurveParameters(NamedTuple):
     steps: Tensor
     exposure_offset: Tensor
 
-    def averaged_with(self, shape: Tensor) -> "CurveParameters":
+    def averaged_with(self, shape: Tensor) -> CurveParameters:
         return self._replace(shape=(self.shape + shape) / 2)
 
 

@@ -76,5 +76,5 @@ def works() -> bool:
             (linear_map(rows, bias)(rows), functional.linear(rows, rows, bias)),
         ]
         return all((result - exact).norm() < 0.05 * exact.norm() for result, exact in pairs)
-    except (AttributeError, RuntimeError):
+    except AttributeError, RuntimeError:
         return False

@@ -38,7 +38,7 @@ class Grading(NamedTuple):
     black: Tensor
     """The level that lifting the shadows leaves where it is."""
 
-    def lerp(self, other: "Grading", share: float) -> "Grading":
+    def lerp(self, other: Grading, share: float) -> Grading:
         curves = (ours.lerp(theirs, share) for ours, theirs in zip(self.curves, other.curves, strict=True))
         figures = (ours.lerp(theirs, share) for ours, theirs in zip(self[1:], other[1:], strict=True))
         return Grading(Tone(*curves), *figures)

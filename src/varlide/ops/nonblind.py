@@ -103,7 +103,7 @@ def deconvolve(toned: Tensor, denoised: Tensor, sharp: Tensor, psfs: Tensor) -> 
         planes = _in_window(window.cut(observed), window.cut(guess), window.cut(trust), psf, weight)
         return regions.faded(box).within(window).cut(planes)
 
-    planes = regions.joined(map(part, regions.boxes, psfs.split(1)))
+    planes = regions.joined(map(part, regions.boxes, psfs.split(1), strict=True))
     evidence = toned.new_empty(1, EVIDENCE, *toned[..., ::4, ::4].shape[2:])
     for box, psf in zip(regions.boxes, psfs.split(1), strict=True):
         box.shrunk(4).cut(evidence)[:] = _evidence(

@@ -47,7 +47,7 @@ class Windows(NamedTuple):
     trust: Tensor
 
     @staticmethod
-    def of(grey: Tensor, trust: Tensor, margin: int) -> "Windows":
+    def of(grey: Tensor, trust: Tensor, margin: int) -> Windows:
         """No edge is trusted within `margin` of the border, since its blur lies partly outside."""
         inner, periodic = Box.of(grey), made_periodic(grey, GAP)
         size = periodic.shape[2:]

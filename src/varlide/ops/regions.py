@@ -19,7 +19,7 @@ class Regions(NamedTuple):
     boxes: list[Box]
 
     @staticmethod
-    def of(picture: Tensor) -> "Regions":
+    def of(picture: Tensor) -> Regions:
         return Regions(Box.of(picture), tiles(Box.of(picture), SIDE, 1))
 
     def nearness(self) -> Tensor:

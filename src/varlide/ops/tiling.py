@@ -20,11 +20,11 @@ class Box(NamedTuple):
     bottom: int
 
     @staticmethod
-    def of(picture: Tensor) -> "Box":
+    def of(picture: Tensor) -> Box:
         return Box(0, 0, picture.shape[-1], picture.shape[-2])
 
     @staticmethod
-    def at(left: int, top: int, width: int, height: int) -> "Box":
+    def at(left: int, top: int, width: int, height: int) -> Box:
         return Box(left, top, left + width, top + height)
 
     @property
@@ -46,26 +46,26 @@ class Box(NamedTuple):
     def cut(self, picture: Tensor) -> Tensor:
         return picture[..., self.top : self.bottom, self.left : self.right]
 
-    def grown(self, margin: int) -> "Box":
+    def grown(self, margin: int) -> Box:
         return Box(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
 
-    def shrunk(self, factor: int) -> "Box":
+    def shrunk(self, factor: int) -> Box:
         """The box that covers this one in a picture `factor` times smaller."""
         return Box(
             self.left // factor, self.top // factor, -(-self.right // factor), -(-self.bottom // factor)
         )
 
-    def enlarged(self, factor: int) -> "Box":
+    def enlarged(self, factor: int) -> Box:
         return Box(*(edge * factor for edge in self))
 
-    def within(self, outer: "Box") -> "Box":
+    def within(self, outer: Box) -> Box:
         """This box, measured from the corner of `outer`."""
         return Box(
             self.left - outer.left, self.top - outer.top, self.right - outer.left, self.bottom - outer.top
         )
 
-    def __and__(self, other: "Box") -> "Box":
-        return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+    def __and__(self, other: Box) -> Box:
+        return Box(*map(max, self[:2], other[:2], strict=True), *map(min, self[2:], other[2:], strict=True))
 
 
 def tiles(whole: Box, side: int, unit: int) -> list[Box]:
@@ -132,7 +132,10 @@ def double(picture: Tensor) -> Tensor:
     picture = functional.pad(picture, (2, 2, 2, 2), mode="replicate")
     for axis in (3, 2):
         shifted = [picture.narrow(axis, start, picture.shape[axis] - 4) for start in range(5)]
-        phases = [reduce(torch.add, map(torch.mul, nearby, taps)) for nearby in (shifted[:4], shifted[:0:-1])]
+        phases = [
+            reduce(torch.add, map(torch.mul, nearby, taps, strict=True))
+            for nearby in (shifted[:4], shifted[:0:-1])
+        ]
         picture = torch.stack(phases, axis + 1).flatten(axis, axis + 1)
     return picture
 

@@ -32,11 +32,11 @@ class Tone(NamedTuple):
     coupling: Tensor
     """N×1×1×1: at 0 a channel's gain follows its own level, and at 1 its pixel's lightness."""
 
-    def trimmed(self, gain: Tensor) -> "Tone":
+    def trimmed(self, gain: Tensor) -> Tone:
         levels = ramp(self.lift.device)
         return self._replace(lift=trim(levels + self.lift, gain) - levels)
 
-    def faded(self, strength: Tensor | float) -> "Tone":
+    def faded(self, strength: Tensor | float) -> Tone:
         """These curves at a strength from 0 (the identity) to 1."""
         return self._replace(lift=self.lift * strength, saturation=1 + (self.saturation - 1) * strength)
 

@@ -26,7 +26,7 @@ class BatchRng:
     device: torch.device
 
     @staticmethod
-    def like(batch: Tensor) -> "BatchRng":
+    def like(batch: Tensor) -> BatchRng:
         return BatchRng(len(batch), batch.device)
 
     def uniform(self, low: float = 0.0, high: float = 1.0, channels: int = 1) -> Tensor:

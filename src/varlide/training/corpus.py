@@ -44,14 +44,14 @@ class Corpus:
         parts = np.split(joined, self.ends[:-1].tolist())
         self.photos = [part.reshape(photo.shape) for part, photo in zip(parts, photos, strict=True)]
 
-    def with_charts(self, share: float = 0.15) -> "Corpus":
+    def with_charts(self, share: float = 0.15) -> Corpus:
         """This corpus and `share` as many drawn charts."""
         backdrops = random.Random(0).choices(self.photos, k=round(share * len(self.photos)))
         with ThreadPoolExecutor() as pool:
             charts = list(pool.map(chart, backdrops, map(random.Random, range(len(backdrops)))))
         return Corpus([*self.photos, *charts], self.device)
 
-    def shrunk(self, side: int) -> "Corpus":
+    def shrunk(self, side: int) -> Corpus:
         """Each whole photo squashed to a square."""
         squares = [Image.fromarray(photo).resize((side, side), Image.Resampling.BOX) for photo in self.photos]
         return Corpus([np.asarray(square) for square in squares], self.device)

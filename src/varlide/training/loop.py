@@ -64,7 +64,7 @@ class Schedule:
         return self.rate * rising * 0.5 ** sum(progress >= share for share in self.halvings)
 
 
-def start_accelerator(device: str | None = None) -> "Accelerator":
+def start_accelerator(device: str | None = None) -> Accelerator:
     """One process, or this one's part in `accelerate launch` or `torchrun`."""
     accelerate = import_extra("accelerate", "train")
     on_cpu = device == "cpu" or not torch.cuda.is_available()
@@ -121,7 +121,7 @@ class _Run:
         self.step, self.seconds = 0, 0.0
         self.start = fingerprint(objective.chain)
 
-    def resume(self, accelerator: "Accelerator") -> None:
+    def resume(self, accelerator: Accelerator) -> None:
         """Go on from the folder's checkpoint. One that does not apply is set aside."""
         reason = None
         if (self.folder / CHECKPOINT).exists():
@@ -163,7 +163,7 @@ def fit(
     objective: Objective,
     schedule: Schedule,
     folder: Path,
-    accelerator: "Accelerator",
+    accelerator: Accelerator,
     report: Report = lambda _done, _figures: None,
     validate_chain: ChainValidation | None = None,
 ) -> None:

@@ -115,7 +115,7 @@ def pretrain(
     photos: Photos,
     settings: Training,
     folder: Path,
-    accelerator: "Accelerator",
+    accelerator: Accelerator,
     report: Report,
     from_shipped: bool = False,
     validate_chain: ChainValidation | None = None,

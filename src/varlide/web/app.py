@@ -29,7 +29,7 @@ _STATIC = Path(__file__).with_name("static")
 
 
 def create_app(
-    restorer: "Restorer",
+    restorer: Restorer,
     *,
     host: str = "127.0.0.1",
     max_upload_mb: float = 256,

@@ -85,7 +85,7 @@ class PhotoFacts(BaseModel):
     notes: list[str] = Field(description="What was converted or left out in reading.")
 
     @classmethod
-    def of(cls, key: str, photo: Photo, analysis: "Analysis") -> Self:
+    def of(cls, key: str, photo: Photo, analysis: Analysis) -> Self:
         first, count = photo.pages[0], len(photo.pages)
         shown = [f"first of {count} pages or frames"] if count > 1 else []
         return cls(
@@ -103,7 +103,7 @@ class Tone(BaseModel):
     shadows: float
 
     @classmethod
-    def of(cls, analysis: "Analysis") -> Self:
+    def of(cls, analysis: Analysis) -> Self:
         return cls(exposure=analysis.tone.mean.item(), shadows=analysis.tone.shadows.item())
 
 

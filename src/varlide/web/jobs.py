@@ -4,11 +4,9 @@ import asyncio
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from fastapi import HTTPException, Request
 
-Result = TypeVar("Result")
 Progress = Callable[[float], None]
 
 _POLL_SECONDS = 0.05
@@ -21,7 +19,9 @@ class Jobs:
         self.shares: dict[str, float] = {}
         """How far each named job has come, from 0 to 1."""
 
-    async def run(self, request: Request, work: Callable[[Progress], Result], name: str = "") -> Result:
+    async def run[Result](
+        self, request: Request, work: Callable[[Progress], Result], name: str = ""
+    ) -> Result:
         abandoned = threading.Event()
 
         def progress(share: float) -> None:

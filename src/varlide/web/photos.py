@@ -53,7 +53,7 @@ class Exported(NamedTuple):
 class Photo:
     """A decoded upload. Views show its first page. For one thread at a time."""
 
-    def __init__(self, restorer: "Restorer", label: PurePosixPath, pages: list[Picture]) -> None:
+    def __init__(self, restorer: Restorer, label: PurePosixPath, pages: list[Picture]) -> None:
         self._restorer, self.pages = restorer, pages
         self._label, self.name = label, Path(label.name)
         self.pixels = pages[0].pixels
@@ -61,7 +61,7 @@ class Photo:
         self._analysis: tuple[Options, Analysis] | None = None
         self._finished: tuple[Options, np.ndarray] | None = None
 
-    def analysis(self, options: Options) -> "Analysis":
+    def analysis(self, options: Options) -> Analysis:
         """One serves every strength, so it is made for the full ones."""
         full = replace(options, denoise=1.0, deblur=1.0)
         if self._analysis is None or self._analysis[0] != full:

@@ -15,20 +15,20 @@ _MOST_PIXELS = 13_000_000
 class KeptTiles(OrderedDict[Box, Any]):
     """The `kept` of `Restorer.render`, for one analysis at a time. The least recently used tiles go first."""
 
-    _analysis: "Analysis | None" = None
+    _analysis: Analysis | None = None
 
-    def of(self, analysis: "Analysis") -> "KeptTiles":
+    def of(self, analysis: Analysis) -> KeptTiles:
         if analysis is not self._analysis:
             self.clear()
             self._analysis = analysis
         return self
 
-    def drop(self, analysis: "Analysis") -> None:
+    def drop(self, analysis: Analysis) -> None:
         if analysis is self._analysis:
             self.clear()
             self._analysis = None
 
-    def cover(self, analysis: "Analysis", region: Box) -> bool:
+    def cover(self, analysis: Analysis, region: Box) -> bool:
         return analysis is self._analysis and sum(_area(tile & region) for tile in self) == _area(region)
 
     def __setitem__(self, tile: Box, layers: Any) -> None:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Reader(NamedTuple):
-    restorer: "Restorer"
+    restorer: Restorer
     max_megapixels: float
 
     def read(self, upload: UploadFile) -> Photo:

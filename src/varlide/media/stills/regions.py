@@ -27,7 +27,7 @@ def with_upright_regions(packet: bytes, orientation: int, width: int, height: in
             x, y, across, down = upright_box(left + across / 2, top + down / 2, across, down, orientation)
             rectangle.nodeValue = ", ".join(f"{v:.6f}" for v in (x - across / 2, y - down / 2, across, down))
         return xmp.serialise(document)
-    except (ExpatError, ValueError):  # no other reader can use them either
+    except ExpatError, ValueError:  # no other reader can use them either
         return packet
 
 

@@ -87,9 +87,7 @@ def parse(xmp: bytes) -> minidom.Document:
 
 
 def serialise(document: minidom.Document) -> bytes:
-    text = "".join(node.toxml() for node in document.childNodes)
-    # Before Python 3.13, minidom leaves an attribute's line breaks bare, and they would be read as spaces.
-    return re.sub(r"<\w[^>]*>", lambda tag: tag[0].replace("\n", "&#xA;"), text).encode()
+    return "".join(node.toxml() for node in document.childNodes).encode()
 
 
 def _descriptions(document: minidom.Document) -> list[minidom.Element]:

@@ -33,7 +33,7 @@ def content_tags(holder: InputContainer | Stream, strip_metadata: bool = False) 
     }
 
 
-def shifted_chapters(clip: InputContainer, seconds: Fraction) -> list["Chapter"]:
+def shifted_chapters(clip: InputContainer, seconds: Fraction) -> list[Chapter]:
     chapters = clip.chapters()
     for chapter in chapters:
         shift = round(seconds * chapter["time_base"].denominator / chapter["time_base"].numerator)

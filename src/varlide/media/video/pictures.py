@@ -52,7 +52,7 @@ class ClipPictures:
     def close(self) -> None:
         self._frames.close()
 
-    def _decode(self) -> Generator[av.VideoFrame, None, None]:
+    def _decode(self) -> Generator[av.VideoFrame]:
         with open_clip(self._path) as (clip, video):
             frames = decode_frames(self._path, clip.demux(video))
             yield from deinterlace(frames) if self._stored.interlaced else frames

@@ -91,7 +91,7 @@ def _can_hold(muxer: str, source: Stream) -> bool:
         with av.open(io.BytesIO(), "w", format=muxer) as trial:
             trial.add_stream_from_template(source)
             trial.start_encoding()
-    except (ValueError, av.FFmpegError):
+    except ValueError, av.FFmpegError:
         return False
     return True
 

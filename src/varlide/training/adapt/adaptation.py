@@ -102,7 +102,7 @@ def adapt_to(
     read: Callable[[Path], np.ndarray],
     settings: Adapting,
     folder: Path,
-    accelerator: "Accelerator",
+    accelerator: Accelerator,
     report: Report,
 ) -> Drift:
     """Train `restorer.chain` in place."""

@@ -19,7 +19,7 @@ class Response(NamedTuple):
     shoulder: Tensor
 
     @staticmethod
-    def draw(rng: BatchRng) -> "Response":
+    def draw(rng: BatchRng) -> Response:
         toe = torch.where(rng.chance(0.88), rng.log_uniform(4e-3, 0.12), rng.log_uniform(1e-4, 3e-3))
         return Response(toe, 3 * rng.uniform() ** 2)
 
@@ -61,7 +61,7 @@ class Darkening(NamedTuple):
     black: Tensor
 
     @staticmethod
-    def draw(bright: Tensor, share: Tensor | float) -> "Darkening":
+    def draw(bright: Tensor, share: Tensor | float) -> Darkening:
         rng, size = BatchRng.like(bright), bright.shape[-1]
         # A scene that is dim already has less room to fall before nothing is left of it.
         room = (bright.mean((1, 2, 3), keepdim=True) / 0.35).clamp(0.2, 1)

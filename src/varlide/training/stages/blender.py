@@ -63,7 +63,9 @@ class BlenderStage(Stage):
         with self.precision.fast():
             denoised = self.chain.denoiser(observed, original, noise_profile(observed))
         candidates = Candidates(observed, denoised, self.chain.sharpen(observed, self.precision))
-        *third, evidence = stacked(map(_third, candidates.each(), truth.split(1), psf_length(psf).tolist()))
+        *third, evidence = stacked(
+            map(_third, candidates.each(), truth.split(1), psf_length(psf).tolist(), strict=True)
+        )
         return [part.half() for part in (truth, *candidates, *third, evidence[..., :1, :1])]
 
     def batch(self, validation: bool) -> list[Tensor]:

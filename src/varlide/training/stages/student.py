@@ -76,7 +76,7 @@ def train_student(
     chain: Chain,
     photos: Photos,
     folder: Path,
-    accelerator: "Accelerator",
+    accelerator: Accelerator,
     report: Report = lambda _done, _figures: None,
     recipe: Distillation | None = None,
     validate_chain: ChainValidation | None = None,

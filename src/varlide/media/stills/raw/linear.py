@@ -26,7 +26,7 @@ class Curve(NamedTuple):
     highest: float
 
     @classmethod
-    def fitting(cls, sensor: Sensor) -> "Curve":
+    def fitting(cls, sensor: Sensor) -> Curve:
         highest = float(sensor.shot.balance.max())
         levels = (sensor.pixels[::8, ::8] - sensor.black) / (sensor.white - sensor.black)
         typical = float(np.median(levels * sensor.shot.balance))
