@@ -222,6 +222,7 @@ def test_a_killed_clip_is_not_taken_for_done_and_is_cleaned_up():
         "    frames = itertools.count()\n"
         "    def analyse(self, *arguments, **keywords):\n"
         "        if next(self.frames) == 50: print('midway', flush=True); time.sleep(60)\n"
+        "        return super().analyse(*arguments, **keywords)\n"
         "Worker.restorer = Stalling(); run(['restore', 'clip.mp4'])"
     )
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}

@@ -12,6 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from varlide import Restorer
 from varlide.cli.main import run
+from varlide.models.precision import Precision
 from varlide.models.weights import load_chain, save_chain
 from varlide.training import pretraining
 from varlide.training.adapt.adaptation import plan
@@ -77,6 +78,7 @@ class Operations(TorchDispatchMode):
 @pytest.mark.parametrize("stage", ["joint", "denoiser", "phase"])
 def test_a_step_that_a_cuda_graph_replays_reads_no_value_and_copies_nothing_from_the_host(stage):
     objective = STAGES[stage][0](tiny_chain())
+    objective.precision = Precision()  # a GPU never runs in int8
     assert objective.replayable
     for _ in range(2):  # the first step may fill caches
         with Operations() as seen:

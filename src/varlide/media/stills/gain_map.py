@@ -52,7 +52,8 @@ def refitted(gain_map: GainMap, pixels: np.ndarray) -> GainMap:
         for top in range(0, len(old), _BAND):
             rows = slice(top, top + _BAND)
             gain = gains[old[rows, :, channel]]
-            fitted = np.minimum(typical[after[rows]], _reduced(gain, np.maximum(change[rows] - _NOISE, 0)))
+            usual, left = typical[after[rows]], _reduced(gain, (change[rows] - _NOISE).clip(0))
+            fitted = np.minimum(usual, left)
             gain += (fitted - gain) * weight[rows]
             share = np.clip((gain - lowest[channel]) / max(high - lowest[channel], 1e-6), 0, 1)
             new[rows, :, channel] = share**gamma * 255 + 0.5

@@ -50,8 +50,8 @@ def shade(
     header = _MAP_HEADER.unpack_from(opcode.parameters)
     top, left, bottom, right, first_plane, planes, row_pitch, column_pitch, down, across = header[:10]
     spacing_y, spacing_x, origin_y, origin_x, map_planes = header[10:]
-    gains = np.frombuffer(opcode.parameters, ">f4", down * across * map_planes, _MAP_HEADER.size)
-    gains = gains.reshape(down, across, map_planes).astype(np.float32)
+    stored = np.frombuffer(opcode.parameters, ">f4", down * across * map_planes, _MAP_HEADER.size)
+    gains = stored.reshape(down, across, map_planes).astype(np.float32)
     if mosaic is None:
         shares = dict.fromkeys(range(first_plane, min(first_plane + planes, len(light))), 1.0)
     else:  # each of two maps for the greens does half of the work
