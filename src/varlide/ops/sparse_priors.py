@@ -38,12 +38,16 @@ def sparse_deconvolution(
     There is one step for each coupling, which is a multiple of the prior's `weight`.
     """
     size, picture = start.shape[2:], start
-    data, strength = response.conj() * spectrum, power(response)
-    smoothness = gradient_power(size[0], size[1], start.device)
+    data = response.conj() * spectrum
+    # Repeated for the real and the imaginary part, since a division that broadcasts over them is slow.
+    strength, smoothness = (
+        torch.view_as_real(torch.complex(plane, plane))
+        for plane in (power(response), gradient_power(size[0], size[1], start.device))
+    )
     for coupling in couplings:
         field = gradients(picture)
         field *= shrink(squared_length(field), 1 / coupling)
         pull = torch.fft.rfft2(gradients_adjoint(field).mul_(coupling * weight)).add_(data)
-        torch.view_as_real(pull).div_(strength.add(smoothness, alpha=coupling * weight)[..., None])
+        torch.view_as_real(pull).div_(strength.add(smoothness, alpha=coupling * weight))
         picture = torch.fft.irfft2(pull, size)
     return picture
