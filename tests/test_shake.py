@@ -134,8 +134,10 @@ def test_half_the_denoising_leaves_a_colourless_grain(restorer):
     assert grain[1] == pytest.approx(grain[0] / 2, rel=0.25)
 
 
-def test_strong_coarse_grain_is_halved_and_not_wiped_out(restorer):
-    grain = ndimage.gaussian_filter(np.random.default_rng(0).normal(0, 30, (256, 256, 1)), (1.1, 1.1, 0))
+@pytest.mark.parametrize(("spread", "size"), [(30, 1.1), (10, 0)])
+def test_strong_grey_grain_is_halved_and_not_wiped_out(restorer, spread, size):
+    grain = np.random.default_rng(0).normal(0, spread, (256, 256, 1))
+    grain = ndimage.gaussian_filter(grain, (size, size, 0))
     photo = as_photo(np.add(grain, (150, 120, 100)), 0)
     result = restorer(photo, exposure="off")
     assert 0.45 < result[..., 1].std() / photo[..., 1].std() < 0.75
