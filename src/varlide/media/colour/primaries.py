@@ -24,6 +24,7 @@ ADOBE_RGB: Chromaticities = (0.640, 0.330, 0.210, 0.710, 0.150, 0.060, *_D65)
 def rgb_to_xyz(chromaticities: Chromaticities) -> np.ndarray:
     """The 3×3 matrix from linear RGB to XYZ, with white at Y = 1."""
     x, y = np.reshape(chromaticities, (4, 2)).T
+    # In steps, since mypy takes very long over nested NumPy calls.
     z = 1 - x - y
     xyz = np.stack([x, y, z])
     primaries, white = xyz[:, :3], xyz[:, 3] / y[3]

@@ -52,6 +52,7 @@ def refitted(gain_map: GainMap, pixels: np.ndarray) -> GainMap:
         for top in range(0, len(old), _BAND):
             rows = slice(top, top + _BAND)
             gain = gains[old[rows, :, channel]]
+            # In steps, since mypy takes very long over nested NumPy calls.
             usual, left = typical[after[rows]], _reduced(gain, (change[rows] - _NOISE).clip(0))
             fitted = np.minimum(usual, left)
             gain += (fitted - gain) * weight[rows]
